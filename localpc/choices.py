@@ -1,13 +1,19 @@
 """From the names and numbers that users give to the objects that they stand for."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, TypeVar, cast
 
 from neurons.checks import one_of
 from neurons.plasticity import OPTIMIZERS, Normalize, Optimizer
 
 Kind = TypeVar("Kind")
+
+
+def option(panel: str, about: str, default: Any = None, choices: Any = ()) -> Any:
+    """A field of `Options`, with its help for the command line."""
+    about += f": {', '.join(choices)}." if choices else "."
+    return field(default=default, metadata={"panel": panel, "help": about})
 
 
 def choose_normalize(

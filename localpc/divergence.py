@@ -49,7 +49,7 @@ class Guard:
         self._plasticity, self._inference, self._loss = plasticity, inference, loss
         self._settles = bool(graph.hidden) and not isinstance(inference.schedule, Wave)
         self._backend = plasticity.changes.backend
-        self._first_miss = math.inf
+        self.first_miss = math.inf
         self._bounds = self._wanted(learn=False)
         self._table = self._backend.zeros((len(self._bounds), 4), np.float64)
         self._backend.upload(self._table, np.array(list(self._bounds.values())))
@@ -78,7 +78,7 @@ class Guard:
         miss, errors, _, verdict = self._backend.download(self._readings, np.asarray).tolist()
         if not verdict:
             if not self.updates:
-                self._first_miss = miss
+                self.first_miss = miss
             self.updates += 1
         elif (symptom := list(self._bounds)[int(verdict) - 1]) != "only looking":
             raise DivergenceError(self._advice(symptom))
@@ -87,7 +87,7 @@ class Guard:
     def _wanted(self, learn: bool) -> dict[str, _Bound]:
         """By symptom, with causes before their effects."""
         largest = float(np.finfo(self._backend.dtype).max)
-        growth = BLOW_UP**2 * max(self._first_miss, 1.0) if learn else math.inf
+        growth = BLOW_UP**2 * max(self.first_miss, 1.0) if learn else math.inf
         settled = _Bound(errors=1, most=largest)
         if not self._settles:
             settled = _Bound()

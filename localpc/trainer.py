@@ -138,6 +138,29 @@ class Trainer:
         with self.net.held_on(self._device):
             return self.net.predict(x, self.inference)
 
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Copies of all that later steps depend on, other than the network's own state."""
+        with self.net.held_on(self._device):
+            state = {
+                f"memory{index}.{key}": array
+                for index, memory in enumerate(self._plasticity.memory)
+                for key, array in memory.read_all().items()
+            }
+        return state | {"progress": np.array([self._guard.updates, self._guard.first_miss], float)}
+
+    def load_state(self, state: dict[str, NDArray[Any]]) -> None:
+        """Carry on from the `state` of a trainer with the same settings."""
+        instance("state", state, dict, "pass what Trainer.state gives")
+        shapes = {key: array.shape for key, array in self.state().items()}
+        for key in sorted(shapes.keys() | state.keys()):
+            if key not in state or np.shape(state[key]) != shapes.get(key):
+                raise ValueError(f"state: {key} does not fit this trainer's network and optimiser")
+        with self.net.held_on(self._device):
+            for index, memory in enumerate(self._plasticity.memory):
+                memory.write({key: state[f"memory{index}.{key}"] for key in memory.arrays})
+        updates, self._guard.first_miss = state["progress"].tolist()
+        self._guard.updates = int(updates)
+
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) and name in COMPILED:
             raise AttributeError(f"{name}: it is compiled into this Trainer; make a new one")

@@ -118,10 +118,7 @@ class Plasticity:
         self._backend = backend = weights.backend
         self._weights, self.optimizer = weights, optimizer
         self.changes = Weights(graph, backend)
-        self.memory = {
-            key: [backend.zeros(weights.arrays[key].shape) for _ in range(optimizer.memory)]
-            for key in weights.learned
-        }
+        self.memory = [Weights(graph, backend) for _ in range(optimizer.memory)]
         self._scalars = backend.zeros((len(optimizer.scalars(0.0, 1)),))
         self._limits = {
             key: normalize.limit(weights.shapes[key])
@@ -151,6 +148,7 @@ class Plasticity:
         """One update, which takes place only if verdict[0] is 0."""
         for key, array in self._weights.arrays.items():
             kernel = SGD.kernel if key in self._tracking else self.optimizer.kernel
-            change, memory = self.changes.arrays[key], self.memory.get(key, [])
+            change = self.changes.arrays[key]
+            memory = [] if key in self._tracking else [each.arrays[key] for each in self.memory]
             scalars, limit = self._tracking.get(key, self._scalars), self._limits.get(key)
             self._backend.update(tape, kernel, array, change, memory, scalars, limit, verdict)

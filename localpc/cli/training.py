@@ -1,0 +1,62 @@
+"""`localpc train` and `evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import localpc
+from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
+from localpc.cli.progress import TrainingProgress
+
+
+@explains_errors
+@takes_options()
+def train(
+    out: Annotated[
+        Path | None, typer.Option(help="New folder for the model and its history.")
+    ] = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Train a network. What you leave out takes the default of the rule or the data set."""
+    with TrainingProgress(localpc.Options(**options).resolved()) as progress:
+        run = localpc.train(out=out, watcher=progress, **options)
+    last = run.history[-1]
+    details = {
+        "epochs": last.epoch,
+        "trained_on": run.trained_on,
+        "out": out and str(out),
+        "options": asdict(run.options),
+        "history": [epoch.figures() for epoch in run.history],
+    }
+    _print_score(localpc.Score(last.test_accuracy, last.test_top5), as_json, details)
+    if out and not as_json:
+        typer.echo(f"saved to {out}")
+
+
+@explains_errors
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="Folder written by train --out.")],
+    data_dir: Annotated[
+        Path | None, typer.Option(help="Where the data are, if they have moved.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")] = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a saved model on its test data."""
+    saved = localpc.load(run)
+    score = saved.evaluate(data_dir, device)
+    typer.echo(f"on {saved.net.computes_on}", err=True)
+    _print_score(score, as_json, {})
+
+
+def _print_score(score: localpc.Score, as_json: bool, details: dict[str, Any]) -> None:
+    if as_json:
+        typer.echo(
+            json.dumps({"test_accuracy": score.accuracy, "test_top5": score.top5, **details})
+        )
+    else:
+        typer.echo(f"test accuracy: top-1 {score.accuracy:.2%}, top-5 {score.top5:.2%}")

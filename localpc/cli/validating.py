@@ -1,0 +1,44 @@
+"""`localpc validate`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+import localpc
+from localpc.cli.plumbing import JsonFlag, explains_errors, fail, takes_options
+from localpc.with_torch import NOT_FOR_VALIDATION, VALIDATION_DEFAULTS
+
+
+@explains_errors
+@takes_options(VALIDATION_DEFAULTS, without=NOT_FOR_VALIDATION)
+def validate(
+    batches: Annotated[int, typer.Option(help="Most batches to compare on, and to train on.")] = 3,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Compare the engine with the torch reference, on real batches and over a few updates."""
+    result = localpc.validate(batches=batches, **options)
+    worst = result.max_relative_error
+    if as_json:
+        verdicts = {"passed": result.passed, "within_rounding": result.within_rounding}
+        typer.echo(json.dumps({"max_relative_error": worst, **verdicts, **asdict(result)}))
+    else:
+        table = Table("compared", "relative error", "largest in", box=None)
+        for c in result.comparisons:
+            rounding = "" if c.rounding is None else f" (rounding {c.rounding:.0e})"
+            table.add_row(c.what, f"{c.error:.1e}{rounding}", c.worst)
+        typer.echo(f"on {result.computed_on}")
+        Console(markup=False).print(table)
+        typer.echo(f"largest relative error {worst:.1e}, tolerance {result.tolerance:.0e}")
+    if not result.within_rounding:
+        fail("the engine and the reference differ by more than the tolerance, and than rounding")
+    if not result.passed:
+        typer.echo(
+            "note: that is above the tolerance, but with these settings rounding moves the "
+            "reference about as far; see docs/validation.md",
+            err=True,
+        )
