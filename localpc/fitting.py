@@ -14,7 +14,8 @@ from localpc.data.dataset import Dataset, Split, Standardize
 from localpc.data.feeding import Augmentation, Feed
 from localpc.learning_rates import LrSchedule
 from localpc.network import Network
-from localpc.trainer import Trainer
+from localpc.options import Options
+from localpc.trainer import StepReport, Trainer
 from neurons.checks import instance, whole
 
 
@@ -37,15 +38,55 @@ class Epoch:
     samples: int
     updates: int
     ledger: Ledger | None = field(default=None, repr=False)  # of the batches that were counted
+    validation_accuracy: float | None = None  # if the data have a validation split
 
-    def figures(self) -> dict[str, float]:
+    def figures(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "ledger"}
+
+
+@dataclass
+class EpochSoFar:
+    """Sums over the batches of an epoch that is under way, and its generator's state after them."""
+
+    updates: int = 0
+    samples: int = 0
+    right: int = 0
+    loss: float = 0.0
+    seconds: float = 0.0
+    ledger: Ledger | None = None
+    random_state: dict[str, Any] | None = None
+
+    def add(self, report: StepReport, labels: NDArray[Any]) -> None:
+        self.updates += 1
+        self.samples += len(labels)
+        self.right += int((report.outputs.argmax(axis=1) == labels).sum())
+        self.loss += report.loss * len(labels)
+        if report.ledger:
+            self.ledger = self.ledger + report.ledger if self.ledger else report.ledger
+
+
+@dataclass
+class Progress:
+    """How far `fit` has come. It is up to date whenever a watcher is called."""
+
+    history: list[Epoch] = field(default_factory=list)
+    so_far: EpochSoFar = field(default_factory=EpochSoFar)
+
+    @property
+    def updates(self) -> int:
+        return sum(epoch.updates for epoch in self.history) + self.so_far.updates
 
 
 class Watcher:
     """Is told how training goes. This one does nothing about it."""
 
+    def planned(self, options: Options, data: Dataset) -> None:
+        """Only by `train`, and first: the options with their defaults, and the data as read."""
+
     def started(self, trainer: Trainer, updates: int) -> None: ...
+
+    def resumed(self, epochs: int, updates: int) -> None:
+        """After `started`, if this many were done before."""
 
     def updated(self, loss: float) -> None: ...
 
@@ -63,10 +104,12 @@ def fit(
     seed: int = 0,
     watcher: Watcher | None = None,
     count_every: int | None = None,
+    progress: Progress | None = None,
 ) -> list[Epoch]:
     """Train on shuffled, standardised batches, and score the test split after each epoch.
 
     With `count_every` n, each epoch gets a ledger of its first batch and every nth after that.
+    A `progress` is carried on from, and kept up to date.
     """
     instance("trainer", trainer, Trainer, "pass localpc.Trainer(net)")
     instance("data", data, Dataset, "make one with localpc.load_data or localpc.Dataset")
@@ -80,31 +123,35 @@ def fit(
     counted = (
         range(0) if count_every is None else range(0, updates, whole("count_every", count_every))
     )
-    for split in (data.train, data.test):
+    for split in data.splits:
         check_labels(split.y, net.graph.output_shape[0])
     training = Feed(data.train, data.standardize, trainer.device, net.dtype, augment)
-    testing = Feed(data.test, data.standardize, trainer.device, net.dtype)
+    testing, *validating = (
+        Feed(split, data.standardize, trainer.device, net.dtype) for split in data.splits[1:]
+    )
+    progress = progress or Progress()
     watcher.started(trainer, updates)
-    history = []
-    for epoch in range(epochs):
-        began, loss, right, seen = time.perf_counter(), 0.0, 0, 0
-        ledger: Ledger | None = None
+    if progress.updates:
+        watcher.resumed(len(progress.history), progress.updates)
+    for epoch in range(len(progress.history), epochs):
+        so_far = progress.so_far
+        began = time.perf_counter() - so_far.seconds
         # Each epoch has a generator of its own, so that it does not depend on those before.
         rng = np.random.default_rng([seed, epoch + 1])
-        for index, (x, y) in enumerate(training_batches(net, training, batch_size, rng)):
-            lr_scale = schedule(epoch * len(starts) + index, updates)
-            report = trainer.step(x, y, lr_scale, count=index in counted)
-            if report.ledger:
-                ledger = ledger + report.ledger if ledger else report.ledger
-            loss, seen = loss + report.loss * len(y), seen + len(y)
-            right += int((report.outputs.argmax(axis=1) == y).sum())
-            watcher.updated(loss / seen)
-        test = _score(trainer, testing)
-        seconds = time.perf_counter() - began
-        scores = loss / seen, right / seen, test.accuracy, test.top5
-        history.append(Epoch(epoch + 1, *scores, seconds, seen, len(starts), ledger))
-        watcher.finished(history[-1])
-    return history
+        for x, y in training_batches(net, training, batch_size, rng, so_far):
+            lr_scale = schedule(epoch * len(starts) + so_far.updates, updates)
+            so_far.add(trainer.step(x, y, lr_scale, count=so_far.updates in counted), y)
+            so_far.random_state = dict(rng.bit_generator.state)
+            so_far.seconds = time.perf_counter() - began
+            watcher.updated(so_far.loss / so_far.samples)
+        test, seen = _score(trainer, testing), so_far.samples
+        validation = _score(trainer, *validating).accuracy if validating else None
+        scores = so_far.loss / seen, so_far.right / seen, test.accuracy, test.top5
+        work = time.perf_counter() - began, seen, so_far.updates, so_far.ledger
+        progress.history.append(Epoch(epoch + 1, *scores, *work, validation))
+        progress.so_far = EpochSoFar()
+        watcher.finished(progress.history[-1])
+    return progress.history
 
 
 def batch_starts(net: Network, samples: int, batch_size: int) -> range:
@@ -116,10 +163,17 @@ def batch_starts(net: Network, samples: int, batch_size: int) -> range:
 
 
 def training_batches(
-    net: Network, feed: Feed, batch_size: int, rng: np.random.Generator
+    net: Network,
+    feed: Feed,
+    batch_size: int,
+    rng: np.random.Generator,
+    after: EpochSoFar | None = None,
 ) -> Iterator[tuple[Any, NDArray[Any]]]:
     order = rng.permutation(len(feed.split))
-    for start in batch_starts(net, len(order), batch_size):
+    starts = batch_starts(net, len(order), batch_size)
+    if after and after.random_state:
+        starts, rng.bit_generator.state = starts[after.updates :], after.random_state
+    for start in starts:
         rows = order[start : start + batch_size]
         yield feed(rows, rng), feed.split.y[rows]
 

@@ -1,29 +1,20 @@
-"""A run: a trained network with what it needs to be used again, and its folder on disk."""
+"""A run: a trained network with what it needs to be used again, or to train further."""
 
-import json
-import tempfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load as from_safetensors
-from safetensors.numpy import save as to_safetensors
 
 from localpc.batches import checked_inputs
-from localpc.costs.ledger_format import describe_ledger, rebuild_ledger
-from localpc.data.catalog import load_data
 from localpc.data.dataset import Standardize
-from localpc.fitting import Epoch, Score, score
-from localpc.graph_format import describe, rebuild
+from localpc.fitting import Epoch, EpochSoFar, Score, score
 from localpc.network import Network
-from localpc.options import Options, options_from
-from localpc.version import __version__
+from localpc.options import Options
+from localpc.storage.folder import claimed
+from localpc.storage.run_format import read_run, write_run
+from localpc.trainer import Trainer
 from neurons.paths import user_path
-
-FORMAT = 1
-RECORD, WEIGHTS, COUNTS = "run.json", "model.safetensors", "counts.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,103 +25,58 @@ class Run:
     standardize: Standardize
     history: list[Epoch]
     trained_on: str  # the device, route and precision at the end, in words
+    audit: dict[str, Any] | None = None
+    finished: bool = True  # if not, `net` is that of the last checkpoint
+    versions: dict[str, str] = field(default_factory=dict)
+    data_digest: str | None = None
+    columns: list[str] | None = None  # the features, if the data were a table
+    replanned: list[dict[str, Any]] = field(default_factory=list)  # earlier totals of epochs
+    trainer_state: dict[str, NDArray[Any]] | None = field(default=None, compare=False)
+    epoch_so_far: EpochSoFar | None = None  # if it was interrupted within an epoch
 
     @property
     def test_accuracy(self) -> float:
-        """After the last epoch."""
+        """After the last whole epoch."""
+        if not self.history:
+            raise ValueError("run: it stopped within its first epoch; finish it with --resume")
         return self.history[-1].test_accuracy
 
     @property
     def counted(self) -> bool:
-        return all(epoch.ledger for epoch in self.history)
+        return bool(self.history) and all(epoch.ledger for epoch in self.history)
+
+    def trainer(self, device: str = "auto") -> Trainer:
+        """One for `net` in the state that training left it in, but in strict precision."""
+        trainer = replace(self.options, device=device, precision="strict").trainer(self.net)
+        if self.trainer_state is not None:
+            trainer.load_state(self.trainer_state)
+        return trainer
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
         """Outputs for raw samples, which are standardised as the training data were."""
         raw = checked_inputs(x, self.net.graph, self.net.dtype)
-        return self.net.predict(self.standardize(raw, self.net.dtype))
+        model = self.trainer(self.net.device) if self.net.graph.recurrent else self.net
+        return model.predict(self.standardize(raw, self.net.dtype))
 
     def evaluate(self, data_dir: str | Path | None = None, device: str = "auto") -> Score:
         """Score the test split again, in strict precision. Give `data_dir` if the data moved."""
-        data = load_data(self.options.data, data_dir or self.options.data_dir)
-        return score(self.net.to(device), data.test, self.standardize)
+        data = replace(self.options, data_dir=str(data_dir or self.options.data_dir)).load_data()
+        model = self.trainer(device) if self.net.graph.recurrent else self.net.to(device)
+        return score(model, data.test, self.standardize)
 
     def save(self, folder: str | Path) -> None:
-        ledgers = [epoch.ledger and describe_ledger(epoch.ledger) for epoch in self.history]
-        record = {
-            "format": FORMAT,
-            "localpc": __version__,
-            "options": asdict(self.options),
-            "graph": describe(self.net.graph),
-            "dtype": self.net.dtype.name,
-            "classes": self.classes,
-            "standardize": asdict(self.standardize),
-            "trained_on": self.trained_on,
-            "history": [epoch.figures() for epoch in self.history],
-            "has_counts": any(ledgers),
-        }
-        text = json.dumps(record, indent=1, allow_nan=False) + "\n"
-        path = prepare_folder(folder)
-        # The record goes last: a folder that has one is complete.
-        (path / WEIGHTS).write_bytes(to_safetensors(self.net.state()))
-        if any(ledgers):
-            (path / COUNTS).write_text(json.dumps(ledgers) + "\n", encoding="utf-8")
-        (path / RECORD).write_text(text, encoding="utf-8")
+        """To a new or empty folder."""
+        with claimed(folder) as path:
+            write_run(self, path)
 
     def __repr__(self) -> str:
         o = self.options
-        return f"Run({o.model} on {o.data} by {o.rule}, test accuracy {self.test_accuracy:.4f})"
-
-
-def prepare_folder(folder: str | Path) -> Path:
-    """Make sure that a run can be saved here without replacing anything."""
-    path = user_path(folder)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise FileExistsError(f"out: {path} already exists; name a new or empty folder")
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise OSError(
-            f"out: cannot write to {path} ({error.strerror}); name another folder"
-        ) from None
-    return path
+        state = f"unfinished after {len(self.history)} of {o.epochs} epochs"
+        if self.finished:
+            state = f"test accuracy {self.test_accuracy:.4f}"
+        return f"Run({o.model} on {o.data} by {o.rule}, {state})"
 
 
 def load(folder: str | Path) -> Run:
-    """Open what `train(out=...)` or `Run.save` wrote."""
-    path = user_path(folder)
-    for name in (RECORD, WEIGHTS):
-        if not (path / name).is_file():
-            raise FileNotFoundError(
-                f"run: {path} has no {name}; name a folder written by train --out"
-            )
-    try:
-        record = json.loads((path / RECORD).read_bytes())
-        if record["format"] <= FORMAT:
-            run = _from_record(record, from_safetensors((path / WEIGHTS).read_bytes()))
-            return _with_counts(run, path / COUNTS) if record["has_counts"] else run
-    except (ValueError, TypeError, LookupError, AttributeError, SafetensorError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"run: {path} is damaged ({cause}); restore it, or train again") from None
-    raise ValueError(
-        f"run: {path} has format {record['format']}, and this version reads up to {FORMAT}; "
-        "upgrade localpc"
-    )
-
-
-def _from_record(record: dict[str, Any], state: dict[str, NDArray[Any]]) -> Run:
-    net = Network(rebuild(record["graph"]), record["dtype"])
-    net.load_state(state)
-    standardize = Standardize(**{key: tuple(row) for key, row in record["standardize"].items()})
-    history = [Epoch(**epoch) for epoch in record["history"]]
-    options, classes = options_from(record["options"]), tuple(record["classes"])
-    return Run(net, options, classes, standardize, history, record["trained_on"])
-
-
-def _with_counts(run: Run, file: Path) -> Run:
-    if not file.is_file():
-        raise KeyError(COUNTS)
-    stored = json.loads(file.read_bytes())
-    ledgers = (None if each is None else rebuild_ledger(each, run.net.graph) for each in stored)
-    pairs = zip(run.history, ledgers, strict=True)
-    return replace(run, history=[replace(epoch, ledger=ledger) for epoch, ledger in pairs])
+    """Open what `train(out=...)` or `Run.save` wrote, finished or not."""
+    return Run(**read_run(user_path(folder)))

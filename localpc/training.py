@@ -1,35 +1,114 @@
 """From options to a finished run, in one call."""
 
+import platform
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from localpc.fitting import Watcher, fit
+from localpc.data.dataset import Dataset
+from localpc.fitting import Progress, Watcher, fit
 from localpc.learning_rates import LrSchedule
-from localpc.options import options_from
-from localpc.runs import Run, prepare_folder
+from localpc.options import Options, options_from
+from localpc.runs import Run
+from localpc.storage import resuming
+from localpc.storage.checkpointing import Checkpointing
+from localpc.storage.folder import claimed
+from localpc.storage.run_format import write_run
+from localpc.trainer import Trainer
+from localpc.version import __version__
+from neurons.checks import flag
 
 
-def train(*, out: str | Path | None = None, watcher: Watcher | None = None, **options: Any) -> Run:
-    """What `localpc train` does, with the same options: see `Options`. Saves to `out`, if given."""
-    chosen: Any = options_from(options).resolved()
-    data = chosen.load_data()
-    trainer = chosen.trainer(chosen.network(data))
-    if out is not None:
-        prepare_folder(out)
-    history = fit(
-        trainer,
-        data,
-        chosen.epochs,
-        chosen.batch_size,
-        lr_schedule=LrSchedule(chosen.lr_schedule, chosen.warmup),
-        augment=chosen.augmentation(),
-        seed=chosen.seed,
-        watcher=watcher,
-        count_every=chosen.count_every,
+def train(
+    *,
+    out: str | Path | None = None,
+    resume: bool = False,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Run:
+    """What `localpc train` does, with the same options: see `Options`.
+
+    The run is saved to `out` after each epoch. With `resume`, one that is there carries on, and
+    gives the options that are left out.
+    """
+    if flag("resume", resume) and out is None:
+        raise ValueError("resume: it needs the run's folder; name that with --out")
+    with ExitStack() as stack:
+        path = None if out is None else stack.enter_context(claimed(out, must_be_empty=not resume))
+        stored = resuming.stored_run(path) if path and resume else None
+        if not (path and stored):
+            chosen = options_from(options).resolved()
+            data = chosen.load_data()
+            trainer = chosen.trainer(chosen.network(data))
+            run, progress = _new_run(chosen, data, trainer), Progress()
+        else:
+            chosen = resuming.resumed_options(stored, options, path)
+            if stored.finished and chosen.epochs == len(stored.history):
+                return stored
+            data = chosen.load_data()
+            resuming.check_data(stored, data, path)
+            trainer = chosen.trainer(stored.net)
+            progress = resuming.restore(stored, trainer, path)
+            plans = resuming.replanned(stored, chosen, progress.updates)
+            run = replace(stored, options=chosen, replanned=plans)
+        return _finish(run, trainer, data, progress, path, watcher or Watcher())
+
+
+def _new_run(options: Options, data: Dataset, trainer: Trainer) -> Run:
+    audit = None
+    return Run(
+        *(trainer.net, options, tuple(data.classes), data.standardize, [], trainer.computes_on),
+        audit=audit,
+        versions={
+            "localpc": __version__,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in ("numpy", "numba")},
+        },
+        data_digest=data.digest(),
+        columns=None if data.columns is None else list(data.columns),
     )
-    run = Run(
-        trainer.net, chosen, tuple(data.classes), data.standardize, history, trainer.computes_on
-    )
-    if out is not None:
-        run.save(out)
-    return run
+
+
+def _finish(
+    run: Run,
+    trainer: Trainer,
+    data: Dataset,
+    progress: Progress,
+    path: Path | None,
+    watcher: Watcher,
+) -> Run:
+    """Train from `progress` to the last epoch."""
+    o: Any = run.options
+
+    def snapshot(finished: bool = False) -> Run:
+        return replace(
+            run,
+            history=list(progress.history),
+            trained_on=trainer.computes_on,
+            finished=finished,
+            trainer_state=trainer.state(),
+            epoch_so_far=progress.so_far if progress.so_far.updates else None,
+        )
+
+    if isinstance(watcher, Watcher):  # any object with the three methods of `fit` may watch
+        watcher.planned(o, data)
+    with ExitStack() as stack:
+        if path:
+            watcher = stack.enter_context(
+                Checkpointing(lambda: write_run(snapshot(), path), watcher)
+            )
+        fit(
+            *(trainer, data, o.epochs, o.batch_size),
+            lr_schedule=LrSchedule(o.lr_schedule, o.warmup),
+            augment=o.augmentation(),
+            seed=o.seed,
+            watcher=watcher,
+            count_every=o.count_every,
+            progress=progress,
+        )
+        finished = snapshot(finished=True)
+        if path:
+            write_run(finished, path)
+    return finished

@@ -1,6 +1,8 @@
 """`localpc train` and `evaluate`."""
 
 import json
+import shlex
+import signal
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,22 +12,36 @@ import typer
 import localpc
 from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
 from localpc.cli.progress import TrainingProgress
+from localpc.storage.run_format import holds_run
+from neurons.paths import user_path
 
 
 @explains_errors
 @takes_options()
 def train(
+    context: typer.Context,
     out: Annotated[
         Path | None, typer.Option(help="New folder for the model and its history.")
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Carry on the run in --out, with its own options.")
+    ] = False,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Train a network. What you leave out takes the default of the rule or the data set."""
-    with TrainingProgress(localpc.Options(**options).resolved()) as progress:
-        run = localpc.train(out=out, watcher=progress, **options)
+    typed = {name: value for name, value in options.items() if _was_typed(context, name)}
+    try:
+        with TrainingProgress() as progress:
+            run = localpc.train(out=out, resume=resume, watcher=progress, **typed)
+    except KeyboardInterrupt:
+        saved = out and holds_run(user_path(out))
+        remedy = f"; carry on with: localpc train --resume --out {shlex.quote(str(out))}"
+        typer.echo(f"interrupted{remedy if saved else ''}", err=True)
+        raise typer.Exit(128 + signal.SIGINT) from None
     last = run.history[-1]
     details = {
+        "validation_accuracy": last.validation_accuracy,
         "epochs": last.epoch,
         "trained_on": run.trained_on,
         "out": out and str(out),
@@ -49,8 +65,15 @@ def evaluate(
     """Score a saved model on its test data."""
     saved = localpc.load(run)
     score = saved.evaluate(data_dir, device)
+    if not saved.finished:
+        typer.echo(f"note: {run} is unfinished, and this is its checkpoint's score", err=True)
     typer.echo(f"on {saved.net.computes_on}", err=True)
     _print_score(score, as_json, {})
+
+
+def _was_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
 
 
 def _print_score(score: localpc.Score, as_json: bool, details: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Labelled samples in memory, as they were read, and how to prepare them for a network."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localpc.batches import check_labels
-from neurons.checks import flag, instance, settle, whole
+from neurons.checks import flag, instance, number, settle, whole
 from neurons.layers import Shape
 
 
@@ -43,6 +44,31 @@ class Split:
 
     def slices(self, size: int) -> Iterator["Split"]:
         return (self[start : start + size] for start in range(0, len(self), size))
+
+    def divided(self, option: str, share: float, seed: int) -> tuple["Split", "Split"]:
+        """What is kept, and a `share` of each class that is drawn at random. Order is kept.
+
+        A class of two or more gives at least one sample to each side.
+        """
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        by_class = shuffled[np.argsort(self.y[shuffled], kind="stable")]
+        sizes = np.unique(self.y, return_counts=True)[1]
+        quotas = np.rint(checked_share(option, share) * sizes).clip(1, sizes - 1)
+        places = np.arange(len(self)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        drawn = np.zeros(len(self), bool)
+        drawn[by_class] = places < np.repeat(quotas, sizes)
+        if not drawn.any():
+            raise ValueError(
+                f"{option}: no class has two samples, so none can be held out; "
+                "check the labels, or add samples"
+            )
+        return self[~drawn], self[drawn]
+
+
+def checked_share(option: str, share: float) -> float:
+    if not 0 < number(option, share) < 1:
+        raise ValueError(f"{option}: expected a share between 0 and 1, such as 0.1, got {share:g}")
+    return share
 
 
 @dataclass(frozen=True)
@@ -103,29 +129,53 @@ class Augment:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`standardize` is fitted to the training split alone."""
+    """`standardize` is fitted to the training split alone. `columns` names a table's features."""
 
     train: Split
     test: Split
     classes: Sequence[str]
+    validation: Split | None = None
+    columns: Sequence[str] | None = None
     standardize: Standardize = field(init=False)
 
     def __post_init__(self) -> None:
-        for split in (self.train, self.test):
+        for split in self.splits:
             instance("Dataset", split, Split, "wrap the arrays as localpc.Split(x, y)")
         instance("Dataset.classes", self.classes, Collection, "give a name for each class")
-        if self.test.x.shape[1:] != self.input_shape:
-            raise ValueError(
-                f"Dataset: training samples have shape {self.input_shape}, and test samples "
-                f"{self.test.x.shape[1:]}; make them agree"
-            )
-        for split in (self.train, self.test):
+        for name, split in zip(("training", "test", "validation"), self.splits, strict=False):
+            if split.x.shape[1:] != self.input_shape:
+                raise ValueError(
+                    f"Dataset: training samples have shape {self.input_shape}, and {name} samples "
+                    f"{split.x.shape[1:]}; make them agree"
+                )
             check_labels(split.y, len(self.classes))
         settle(self, classes=tuple(self.classes), standardize=Standardize.fitted(self.train))
 
     @property
     def input_shape(self) -> Shape:
         return self.train.x.shape[1:]
+
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        """For training, for testing, and for validation if there is one."""
+        return self.train, self.test, *([] if self.validation is None else [self.validation])
+
+    def digest(self) -> str:
+        """Changes if any sample, label or class name does, or their order."""
+        digest = hashlib.sha256(repr([str(name) for name in self.classes]).encode())
+        for split in self.splits:
+            digest.update(f"{split.x.shape} {split.x.dtype}".encode())
+            digest.update(split.y.astype("<i8").tobytes())
+            for part in split.slices(512):
+                digest.update(part.x.tobytes())
+        return digest.hexdigest()
+
+    def with_validation(self, share: float, seed: int = 0) -> "Dataset":
+        """With this share of each class moved from the training split to a validation split."""
+        if self.validation is not None:
+            raise ValueError("validation: the data come with a validation split; leave it out")
+        train, validation = self.train.divided("validation", share, seed)
+        return replace(self, train=train, validation=validation)
 
     def first(self, count: int) -> "Dataset":
         """With only the first `count` training samples."""
