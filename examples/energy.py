@@ -1,5 +1,7 @@
 """What each rule spends, on SENECA, to reach 90% on the digits."""
 
+import argparse
+
 import localpc
 
 WAYS = {
@@ -9,8 +11,12 @@ WAYS = {
     "standard PC, 8 sweeps": {"rule": "pc"},
 }
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--quick", action="store_true", help="two epochs")
+epochs = 2 if parser.parse_args().quick else 15
+
 for name, way in WAYS.items():
-    run = localpc.train(model="mlp:64,64", data="digits", epochs=15, lr=0.01, count_every=4, **way)
+    run = localpc.train(model="mlp:64,64", epochs=epochs, lr=0.01, count_every=4, **way)
     curve = localpc.energy_curve(run, "seneca")
     if point := curve.reaching(0.9):
         low, mid, high = (1000 * joules for joules in point.energy_j)

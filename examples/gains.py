@@ -1,11 +1,17 @@
 """How much of backprop's gradient each schedule delivers to each depth of a Meta-PC network."""
 
+import argparse
+
 import numpy as np
 
 import localpc
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--quick", action="store_true", help="four hidden modules")
+depth = 4 if parser.parse_args().quick else 12
+
 data = localpc.load_data("digits")
-net = localpc.build("mlp:" + ",".join(["32"] * 12), data.input_shape, 10, dtype="float64")
+net = localpc.build("mlp:" + ",".join(["32"] * depth), data.input_shape, 10, dtype="float64")
 x, y = data.standardize(data.train.x[:64], net.dtype), data.train.y[:64]
 
 

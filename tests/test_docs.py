@@ -1,26 +1,106 @@
+"""Every page and example runs, in this process and in an empty folder. They are found by glob.
+
+- A page's `python` blocks run in order as one script, which must print something. Keep them small.
+- Each `localpc` command in an `sh` block must parse. It also runs, in order, if `can_run_small`
+  says so: `train` for one epoch of 64 samples.
+- Each examples/*.py runs as `__main__` with `--quick`, and must print something.
+"""
+
 import re
 import runpy
+import shlex
+import sys
+from dataclasses import fields
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
+
+import localpc
+from localpc.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW_COMMANDS = ("spike", "sweep")  # they start compilers and workers, in tests of their own
+OUTPUTS = ("--out", "--figure", "--csv", "--ledger-csv")
+MADE_SMALL = {"train": ["--epochs", "1", "--train-samples", "64"]}
+
+
+def blocks(language, page):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
 def snippets(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    return blocks("python", page)
+
+
+def commands(page):
+    """The words after each `localpc` that starts a command, and the file that it prints to."""
+    script = "".join(blocks("sh", page)).replace("\\\n", " ")
+    found = []
+    for line in re.findall(r"(?:^|&& )(?:\w+=\S+ )*(?:\S*/)?localpc ([^&|\n]*)", script, re.M):
+        words = shlex.split(line, comments=True)
+        found.append((words[:-2], words[-1]) if ">" in words else (words, None))
+    return found
+
+
+def parsed(words):
+    group = typer.main.get_command(app)
+    assert words[0] in group.commands
+    return group.commands[words[0]].make_context(words[0], words[1:]).params
+
+
+def can_run_small(words, given):
+    """It needs no GPU, no large model, and no file that the page's commands have not made."""
+    inputs = [
+        part
+        for before, word in pairwise(words)
+        for part in word.split(",")
+        if before not in OUTPUTS and re.search(r"/|\.[a-z]{3,4}$", part)
+    ]
+    data = given.get("data") or "digits"
+    return (
+        words[0] not in SLOW_COMMANDS
+        and (data == "digits" or Path(data).exists())
+        and not str(given.get("model")).startswith(("vgg", "resnet"))
+        and given.get("device") != "cuda"
+        and given.get("precision") in (None, "strict")
+        and all(Path(name).exists() for name in inputs)
+    )
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
-def test_a_pages_snippets_run_in_order_and_print_something(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def test_a_pages_snippets_run_in_order_and_print_something(page, capsys):
     exec("\n".join(snippets(page)), {"__name__": "__main__"})
     assert capsys.readouterr().out
 
 
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_a_pages_commands_parse_and_the_small_ones_run_in_order(page):
+    for words, printed_to in commands(page):
+        if not {"--help", "--version"} & set(words):
+            given = parsed(words)
+            if not can_run_small(words, given):
+                if words[0] == "train" and not given["model"].endswith(".toml"):
+                    options = {each.name: given[each.name] for each in fields(localpc.Options)}
+                    localpc.Options(**options | {"device": "cpu", "precision": "strict"}).resolved()
+                continue
+        result = CliRunner().invoke(app, words + MADE_SMALL.get(words[0], []))
+        assert result.exit_code == 0, f"localpc {shlex.join(words)}\n{result.output}"
+        if printed_to:
+            Path(printed_to).write_text(result.stdout, encoding="utf-8")
+
+
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_runs_and_prints_something(example, capsys):
+def test_an_example_runs_and_prints_something(example, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [str(example), "--quick"])
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
 
