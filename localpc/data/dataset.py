@@ -121,7 +121,8 @@ class Augment:
     def __call__(self, images: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
         down, right, mirrored = self.moves(images.shape, rng)
         padded = np.pad(images, [(0, 0), (0, 0), *[(self.shift, self.shift)] * 2])
-        crops = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], axis=(1, 2, 3))
+        axes: Any = (1, 2, 3)  # older stubs of NumPy allow only one
+        crops = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], axes)
         chosen: NDArray[Any] = crops[range(len(images)), 0, down + self.shift, right + self.shift]
         chosen[mirrored == 1] = chosen[mirrored == 1, :, :, ::-1]
         return chosen

@@ -155,7 +155,8 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 def _read_checkpoint(path: Path) -> dict[str, Any]:
     with _reading(path, CHECKPOINT):
         record, weights, trainer_state = _checkpoint(path)
-        fields = _fields(record) | {"trainer_state": trainer_state}
+        fields = _fields(record)
+        fields["trainer_state"] = trainer_state
         fields["net"].load_state(weights)
         _add_ledgers(fields, record["counts"])
         if so_far := record["epoch_so_far"]:
@@ -183,7 +184,7 @@ def _add_ledgers(fields: dict[str, Any], stored: list[Any]) -> None:
 @contextmanager
 def _reading(path: Path, name: str) -> Iterator[None]:
     if not (path / name).is_file():
-        raise damaged(path, name, "it is missing")
+        raise ValueError(f"run: {path} is damaged (it lacks {name!r}); restore it, or train again")
     try:
         yield
     except _NewerFormatError as error:

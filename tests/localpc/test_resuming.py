@@ -61,7 +61,8 @@ def _quick(monkeypatch):
 def test_a_trainers_state_carries_it_on_exactly(device, optimizer):
     first = localpc.Trainer(network(convnet()), steps=2, optimizer=optimizer)
     first.step(*batch(first.net))
-    second = localpc.Trainer(first.net.copy(), steps=2, optimizer=optimizer)
+    second = localpc.Trainer(network(convnet(), seed=1), steps=2, optimizer=optimizer)
+    second.net.load_state(first.net.state())
     second.load_state(first.state())
     for trainer in (first, second):
         trainer.step(*batch(first.net, seed=1))
@@ -191,7 +192,7 @@ def rewrite(file, arrays=None, **record):
     [
         (lambda file: os.truncate(file, file.stat().st_size - 1), "it is truncated"),
         (lambda file: os.truncate(file, 0), "it is truncated"),
-        (lambda file: file.unlink(), "it is missing"),
+        (lambda file: file.unlink(), "lacks 'checkpoint"),
         (
             lambda file: rewrite(file, {"net/hidden1->output.0.bias": np.zeros(3)}),
             r"has shape \(3,\), not \(10,\)",
