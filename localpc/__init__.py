@@ -10,15 +10,15 @@ from hardware.pricing.estimate import Estimate, estimate
 from localpc.costs.comparison import cost
 from localpc.costs.curves import energy_curve
 from localpc.costs.report import CostReport
-from localpc.data.catalog import load_data
 from localpc.data.dataset import Augment, Dataset, Split, Standardize
+from localpc.data.loading import load_data
 from localpc.divergence import DivergenceError
 from localpc.fitting import Epoch, Score, Watcher, fit, score
 from localpc.learning_rates import LrSchedule
 from localpc.models import build
 from localpc.network import Network
 from localpc.options import Options
-from localpc.runs import Run, load
+from localpc.runs import Prediction, Run, load
 from localpc.trainer import StepReport, Trainer
 from localpc.training import train
 from localpc.version import __version__
@@ -35,7 +35,7 @@ from schedules.sweeps import Alternating, Blocked, Jacobi, Schedule, TopDown, Wa
 
 __all__ = [  # noqa: RUF022 - by topic
     # Whole runs
-    "train", "load", "validate", "Options", "Run", "__version__",
+    "train", "load", "validate", "Options", "Run", "Prediction", "__version__",
     # Networks
     "build", "from_torch", "to_torch", "Network", "Graph", "Module", "Projection", "chain",
     "Dense", "Conv", "MaxPool", "AvgPool", "BatchNorm", "Flatten",

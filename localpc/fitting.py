@@ -1,9 +1,12 @@
 """Epochs over a data set, and scores on its test split."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +15,15 @@ from hardware.counting.ledger import Ledger
 from localpc.batches import check_labels, smallest_batch
 from localpc.data.dataset import Dataset, Split, Standardize
 from localpc.data.feeding import Augmentation, Feed
+from localpc.data.streams import Stream
 from localpc.learning_rates import LrSchedule
-from localpc.network import Network
+from localpc.memory.needs import check_run_fits
+from localpc.network import PREDICTION_BATCH, Network
 from localpc.options import Options
 from localpc.trainer import StepReport, Trainer
 from neurons.checks import instance, whole
+
+Batches: TypeAlias = Iterable[tuple[Any, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class EpochSoFar:
     def add(self, report: StepReport, labels: NDArray[Any]) -> None:
         self.updates += 1
         self.samples += len(labels)
-        self.right += int((report.outputs.argmax(axis=1) == labels).sum())
+        self.right += int((_flat(report.outputs).argmax(axis=1) == _classes(labels)).sum())
         self.loss += report.loss * len(labels)
         if report.ledger:
             self.ledger = self.ledger + report.ledger if self.ledger else report.ledger
@@ -95,7 +102,7 @@ class Watcher:
 
 def fit(
     trainer: Trainer,
-    data: Dataset,
+    data: Dataset | Iterable[Any],
     epochs: int = 10,
     batch_size: int = 128,
     *,
@@ -105,30 +112,33 @@ def fit(
     watcher: Watcher | None = None,
     count_every: int | None = None,
     progress: Progress | None = None,
+    test: Iterable[Any] | None = None,
 ) -> list[Epoch]:
     """Train on shuffled, standardised batches, and score the test split after each epoch.
+
+    `data` may instead be an iterable of (x, y) batches, such as a DataLoader. Those are taken as
+    they come, and `test` is another to score. Without it, the test figures are NaN.
 
     With `count_every` n, each epoch gets a ledger of its first batch and every nth after that.
     A `progress` is carried on from, and kept up to date.
     """
     instance("trainer", trainer, Trainer, "pass localpc.Trainer(net)")
-    instance("data", data, Dataset, "make one with localpc.load_data or localpc.Dataset")
     if augment and not callable(augment):
         raise TypeError(f"augment: expected localpc.Augment(shift, flip) or None, got {augment!r}")
     schedule = lr_schedule if callable(lr_schedule) else LrSchedule(lr_schedule)
-    watcher, net = watcher or Watcher(), trainer.net
-    starts = batch_starts(net, len(data.train), batch_size)
-    updates = whole("epochs", epochs) * len(starts)
+    whole("epochs", epochs)
     whole("seed", seed, at_least=0)
-    counted = (
-        range(0) if count_every is None else range(0, updates, whole("count_every", count_every))
-    )
-    for split in data.splits:
-        check_labels(split.y, net.graph.output_shape[0])
-    training = Feed(data.train, data.standardize, trainer.device, net.dtype, augment)
-    testing, *validating = (
-        Feed(split, data.standardize, trainer.device, net.dtype) for split in data.splits[1:]
-    )
+    counting = count_every is not None and bool(whole("count_every", count_every))
+    if isinstance(data, Dataset):
+        if test is not None:
+            raise ValueError("test: a Dataset has its own test split; leave it out")
+        supply = _held(trainer, data, batch_size, augment, counting)
+    else:
+        if augment:
+            raise ValueError("augment: batches are taken as they come; augment them at the source")
+        supply = _streamed(trainer, data, test)
+    updates, watcher = epochs * supply.updates, watcher or Watcher()
+    counted = range(0, updates, count_every) if count_every else range(0)
     progress = progress or Progress()
     watcher.started(trainer, updates)
     if progress.updates:
@@ -138,20 +148,61 @@ def fit(
         began = time.perf_counter() - so_far.seconds
         # Each epoch has a generator of its own, so that it does not depend on those before.
         rng = np.random.default_rng([seed, epoch + 1])
-        for x, y in training_batches(net, training, batch_size, rng, so_far):
-            lr_scale = schedule(epoch * len(starts) + so_far.updates, updates)
+        for x, y in supply.training(rng, so_far):
+            # An iterable may give more batches than its length promised.
+            lr_scale = schedule(min(epoch * supply.updates + so_far.updates, updates - 1), updates)
             so_far.add(trainer.step(x, y, lr_scale, count=so_far.updates in counted), y)
             so_far.random_state = dict(rng.bit_generator.state)
             so_far.seconds = time.perf_counter() - began
             watcher.updated(so_far.loss / so_far.samples)
-        test, seen = _score(trainer, testing), so_far.samples
-        validation = _score(trainer, *validating).accuracy if validating else None
-        scores = so_far.loss / seen, so_far.right / seen, test.accuracy, test.top5
+        if not (seen := so_far.samples):
+            raise ValueError("data: batch norm cannot learn from one sample; use larger batches")
+        tested = _score(trainer, supply.test()) if supply.test else Score(math.nan, math.nan)
+        validation = _score(trainer, supply.validation()).accuracy if supply.validation else None
+        scores = so_far.loss / seen, so_far.right / seen, tested.accuracy, tested.top5
         work = time.perf_counter() - began, seen, so_far.updates, so_far.ledger
         progress.history.append(Epoch(epoch + 1, *scores, *work, validation))
         progress.so_far = EpochSoFar()
         watcher.finished(progress.history[-1])
     return progress.history
+
+
+class _Supply(NamedTuple):
+    updates: int  # in each epoch
+    training: Callable[[np.random.Generator, EpochSoFar], Batches]
+    test: Callable[[], Batches] | None = None
+    validation: Callable[[], Batches] | None = None
+
+
+def _held(
+    trainer: Trainer, data: Dataset, batch_size: int, augment: Augmentation | None, counting: bool
+) -> _Supply:
+    net = trainer.net
+    starts = batch_starts(net, len(data.train), batch_size)
+    for split in data.splits:
+        check_labels(split.y, net.graph.output_shape[0])
+    check_run_fits(trainer, min(batch_size, len(data.train)), counting=counting)
+    training = Feed(data.train, data.standardize, trainer.device, net.dtype, augment)
+    scored = (Feed(split, data.standardize, trainer.device, net.dtype) for split in data.splits[1:])
+    return _Supply(
+        len(starts),
+        partial(training_batches, net, training, batch_size),
+        *(partial(_in_order, feed, batch_size) for feed in scored),
+    )
+
+
+def _streamed(trainer: Trainer, data: Iterable[Any], test: Iterable[Any] | None) -> _Supply:
+    stream, scored = Stream("data", data), None if test is None else Stream("test", test)
+    fewest = smallest_batch(trainer.net.graph)
+
+    def training(_: np.random.Generator, after: EpochSoFar) -> Batches:
+        for x, y in islice(
+            (each for each in stream if len(each[0]) >= fewest), after.updates, None
+        ):
+            check_run_fits(trainer, len(x))
+            yield x, y
+
+    return _Supply(stream.length, training, scored.__iter__ if scored else None)
 
 
 def batch_starts(net: Network, samples: int, batch_size: int) -> range:
@@ -178,17 +229,43 @@ def training_batches(
         yield feed(rows, rng), feed.split.y[rows]
 
 
-def score(model: Trainer | Network, split: Split, standardize: Standardize) -> Score:
+def score(
+    model: Trainer | Network,
+    split: Split,
+    standardize: Standardize,
+    batch_size: int = PREDICTION_BATCH,
+) -> Score:
     """Top-1 and top-5 accuracy. Equal outputs rank by class, so that ties earn nothing."""
     net = model.net if isinstance(model, Trainer) else model
     check_labels(split.y, net.graph.output_shape[0])
-    return _score(model, Feed(split, standardize, model.device, net.dtype))
+    return _score(model, _in_order(Feed(split, standardize, model.device, net.dtype), batch_size))
 
 
-def _score(model: Trainer | Network, feed: Feed) -> Score:
-    labels, first, five = feed.split.y, 0, 0
-    for rows in np.split(np.arange(len(labels)), range(1024, len(labels), 1024)):
-        ranked = np.argsort(-model.predict(feed(rows)), axis=1, kind="stable")
-        hits = ranked[:, :5] == labels[rows, None]
-        first, five = first + int(hits[:, 0].sum()), five + int(hits.sum())
-    return Score(first / len(labels), five / len(labels))
+def _in_order(feed: Feed, batch_size: int) -> Batches:
+    """A batch size that is small for want of memory holds here too, unless samples are tiny."""
+    tiny = feed.split.x[0].size <= 1024
+    size = 8 * PREDICTION_BATCH if tiny else min(batch_size, PREDICTION_BATCH)
+    for rows in np.split(np.arange(len(feed.split)), range(size, len(feed.split), size)):
+        yield feed(rows), feed.split.y[rows]
+
+
+def _score(model: Trainer | Network, batches: Batches) -> Score:
+    first, five, seen = 0, 0, 0
+    for x, y in batches:
+        outputs, labels = _flat(model.predict(x)), _classes(y)
+        if len(labels) != len(outputs):
+            raise ValueError(f"test: a batch has {len(x)} samples and {len(y)} labels; match them")
+        check_labels(labels, outputs.shape[1])
+        hits = np.argsort(-outputs, axis=1, kind="stable")[:, :5] == labels[:, None]
+        first, five, seen = first + int(hits[:, 0].sum()), five + int(hits.sum()), seen + len(y)
+    return Score(first / seen, five / seen)
+
+
+def _classes(y: NDArray[Any]) -> NDArray[Any]:
+    """Of labels, or of targets: the place of the largest."""
+    classes: NDArray[Any] = y if y.ndim == 1 else _flat(y).argmax(axis=1)
+    return classes
+
+
+def _flat(batch: NDArray[Any]) -> NDArray[Any]:
+    return batch.reshape(len(batch), -1)

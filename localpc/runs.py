@@ -1,13 +1,21 @@
 """A run: a trained network with what it needs to be used again, or to train further."""
 
+import os
+import warnings
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from localpc.batches import checked_inputs
 from localpc.data.dataset import Standardize
+from localpc.data.loading import Source
+from localpc.data.named.catalog import CATALOG
+from localpc.data.own.arrays import as_array
+from localpc.data.samples import SampleReader
 from localpc.fitting import Epoch, EpochSoFar, Score, score
 from localpc.network import Network
 from localpc.options import Options
@@ -15,6 +23,13 @@ from localpc.storage.folder import claimed
 from localpc.storage.run_format import read_run, write_run
 from localpc.trainer import Trainer
 from neurons.paths import user_path
+
+
+@dataclass(frozen=True)
+class Prediction:
+    source: str  # an image's path, a table's path and line, or an array's row
+    name: str  # of the class
+    probability: float | None  # the softmax's, if the run's loss was "ce"
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +45,7 @@ class Run:
     versions: dict[str, str] = field(default_factory=dict)
     data_digest: str | None = None
     columns: list[str] | None = None  # the features, if the data were a table
+    white: int | None = None  # that pixel's value, if the data were images
     replanned: list[dict[str, Any]] = field(default_factory=list)  # earlier totals of epochs
     trainer_state: dict[str, NDArray[Any]] | None = field(default=None, compare=False)
     epoch_so_far: EpochSoFar | None = None  # if it was interrupted within an epoch
@@ -54,20 +70,71 @@ class Run:
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
         """Outputs for raw samples, which are standardised as the training data were."""
-        raw = checked_inputs(x, self.net.graph, self.net.dtype)
-        model = self.trainer(self.net.device) if self.net.graph.recurrent else self.net
-        return model.predict(self.standardize(raw, self.net.dtype))
+        raw = checked_inputs(as_array(x), self.net.graph, self.net.dtype)
+        return self._predictor(self.net.device).predict(self.standardize(raw, self.net.dtype))
 
-    def evaluate(self, data_dir: str | Path | None = None, device: str = "auto") -> Score:
-        """Score the test split again, in strict precision. Give `data_dir` if the data moved."""
-        data = replace(self.options, data_dir=str(data_dir or self.options.data_dir)).load_data()
-        model = self.trainer(device) if self.net.graph.recurrent else self.net.to(device)
-        return score(model, data.test, self.standardize)
+    def classify(self, *sources: str | Path | ArrayLike) -> list[Prediction]:
+        """The class of each sample in image files, folders, tables, .npz files or raw batches."""
+        known = CATALOG.get(self.options.data)
+        white = known.white if known else self.white
+        read, predictions = SampleReader(self.net.graph.input_shape, self.columns, white), []
+        for source in sources:
+            if isinstance(source, str | os.PathLike):
+                for places, x in read(user_path(os.fspath(source))):
+                    predictions += self._named(places, self.predict(x))
+            else:
+                outputs = self.predict(source)
+                predictions += self._named([f"[{row}]" for row in range(len(outputs))], outputs)
+        return predictions
+
+    def evaluate(
+        self,
+        data_dir: str | Path | None = None,
+        device: str = "auto",
+        *,
+        data: Source | None = None,
+    ) -> Score:
+        """Score the test split again, in strict precision.
+
+        Give `data_dir` if a named data set moved, and `data` if your own did or came from Python.
+        """
+        options = replace(self.options, data_dir=str(data_dir or self.options.data_dir))
+        found = options.load_data(data)
+        if self.data_digest not in (None, found.digest()):
+            # A split drawn from other data would put samples that were trained on into the test.
+            if data is not None or options.data not in CATALOG:
+                raise ValueError(
+                    "data: these are not the data that the run was trained and tested on; restore "
+                    "those, or classify new samples with localpc predict"
+                )
+            warnings.warn(f"this copy of {options.data} is not the run's own", stacklevel=2)
+        return score(self._predictor(device), found.test, self.standardize, options.batch_size or 1)
 
     def save(self, folder: str | Path) -> None:
         """To a new or empty folder."""
         with claimed(folder) as path:
             write_run(self, path)
+
+    @cached_property
+    def _predictors(self) -> dict[str, Trainer]:
+        return {}
+
+    def _predictor(self, device: str) -> Trainer:
+        if device not in self._predictors:
+            self._predictors[device] = self.trainer(device)
+        return self._predictors[device]
+
+    def _named(self, places: list[str], outputs: NDArray[Any]) -> list[Prediction]:
+        best = outputs.argmax(axis=1)
+        shares = 1 / np.exp(outputs - outputs.max(axis=1, keepdims=True)).sum(axis=1)
+        return [
+            Prediction(place, self.classes[index], share if self.options.loss == "ce" else None)
+            for place, index, share in zip(places, best, shares.tolist(), strict=True)
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A trainer cannot be copied or pickled, and is soon made again."""
+        return {name: value for name, value in vars(self).items() if name != "_predictors"}
 
     def __repr__(self) -> str:
         o = self.options

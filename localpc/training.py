@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from localpc.data.dataset import Dataset
+from localpc.data.loading import FROM_PYTHON
 from localpc.fitting import Progress, Watcher, fit
 from localpc.learning_rates import LrSchedule
+from localpc.memory.needs import check_run_fits, naming_a_batch_that_fits
 from localpc.options import Options, options_from
 from localpc.runs import Run
 from localpc.storage import resuming
@@ -19,6 +21,7 @@ from localpc.storage.run_format import write_run
 from localpc.trainer import Trainer
 from localpc.version import __version__
 from neurons.checks import flag
+from neurons.paths import user_path
 
 
 def train(
@@ -31,8 +34,13 @@ def train(
     """What `localpc train` does, with the same options: see `Options`.
 
     The run is saved to `out` after each epoch. With `resume`, one that is there carries on, and
-    gives the options that are left out.
+    gives the options that are left out. `data` may be anything that `load_data` takes.
     """
+    source = None
+    if isinstance(options.get("data"), Path):
+        options["data"] = user_path(options["data"]).absolute()  # never taken for a known name
+    elif not isinstance(options.get("data"), str | None):
+        source, options["data"] = options["data"], FROM_PYTHON
     if flag("resume", resume) and out is None:
         raise ValueError("resume: it needs the run's folder; name that with --out")
     with ExitStack() as stack:
@@ -40,14 +48,14 @@ def train(
         stored = resuming.stored_run(path) if path and resume else None
         if not (path and stored):
             chosen = options_from(options).resolved()
-            data = chosen.load_data()
+            data = chosen.load_data(source)
             trainer = chosen.trainer(chosen.network(data))
             run, progress = _new_run(chosen, data, trainer), Progress()
         else:
             chosen = resuming.resumed_options(stored, options, path)
             if stored.finished and chosen.epochs == len(stored.history):
                 return stored
-            data = chosen.load_data()
+            data = chosen.load_data(source)
             resuming.check_data(stored, data, path)
             trainer = chosen.trainer(stored.net)
             progress = resuming.restore(stored, trainer, path)
@@ -64,10 +72,11 @@ def _new_run(options: Options, data: Dataset, trainer: Trainer) -> Run:
         versions={
             "localpc": __version__,
             "python": platform.python_version(),
-            **{name: metadata.version(name) for name in ("numpy", "numba")},
+            **{name: metadata.version(name) for name in ("numpy", "numba", "pillow")},
         },
         data_digest=data.digest(),
         columns=None if data.columns is None else list(data.columns),
+        white=data.white,
     )
 
 
@@ -94,7 +103,10 @@ def _finish(
 
     if isinstance(watcher, Watcher):  # any object with the three methods of `fit` may watch
         watcher.planned(o, data)
+    batch_size = min(o.batch_size, len(data.train))
+    check_run_fits(trainer, batch_size, counting=o.count, saving=True)
     with ExitStack() as stack:
+        stack.enter_context(naming_a_batch_that_fits(trainer, batch_size, o.count))
         if path:
             watcher = stack.enter_context(
                 Checkpointing(lambda: write_run(snapshot(), path), watcher)

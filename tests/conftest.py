@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -7,6 +9,7 @@ from neurons.cuda import products as cuda_products
 from neurons.cuda import sums
 
 pytest_plugins = ["tests.devices"]
+os.environ["LOCALPC_OFFLINE"] = "1"  # here and in every process that a test starts
 
 settings.register_profile(
     "seeded",

@@ -31,6 +31,7 @@ def main(
 for command in (
     training.train,
     training.evaluate,
+    training.predict,
     validating.validate,
     costing.cost,
     costing.chips,

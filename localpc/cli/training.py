@@ -1,4 +1,4 @@
-"""`localpc train` and `evaluate`."""
+"""`localpc train`, `evaluate` and `predict`."""
 
 import json
 import shlex
@@ -14,6 +14,9 @@ from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
 from localpc.cli.progress import TrainingProgress
 from localpc.storage.run_format import holds_run
 from neurons.paths import user_path
+
+RunFolder = Annotated[Path, typer.Argument(help="Folder written by train --out.")]
+DeviceFlag = Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")]
 
 
 @explains_errors
@@ -55,20 +58,52 @@ def train(
 
 @explains_errors
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="Folder written by train --out.")],
+    run: RunFolder,
+    data: Annotated[Path | None, typer.Option(help="Your own data, if they have moved.")] = None,
     data_dir: Annotated[
-        Path | None, typer.Option(help="Where the data are, if they have moved.")
+        Path | None, typer.Option(help="Where the named data sets are, if they have moved.")
     ] = None,
-    device: Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")] = "auto",
+    device: DeviceFlag = "auto",
     as_json: JsonFlag = False,
 ) -> None:
     """Score a saved model on its test data."""
-    saved = localpc.load(run)
-    score = saved.evaluate(data_dir, device)
-    if not saved.finished:
-        typer.echo(f"note: {run} is unfinished, and this is its checkpoint's score", err=True)
+    saved = _opened(run)
+    moved = None if str(data) == saved.options.data else data
+    score = saved.evaluate(data_dir, device, data=moved)
     typer.echo(f"on {saved.net.computes_on}", err=True)
     _print_score(score, as_json, {})
+
+
+@explains_errors
+def predict(
+    run: RunFolder,
+    files: Annotated[
+        list[Path], typer.Argument(help="Images, folders of them, CSV tables, .npz or .npy files.")
+    ],
+    device: DeviceFlag = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Name the class of each sample, on a line with its source and its probability."""
+    saved = _opened(run)
+    saved.net.to(device)
+    predictions = saved.classify(*files)
+    if as_json:
+        rows = [
+            {"source": each.source, "class": each.name, "probability": each.probability}
+            for each in predictions
+        ]
+        typer.echo(json.dumps({"predictions": rows}))
+        return
+    for each in predictions:
+        share = "" if each.probability is None else f"\t{each.probability:.1%}"
+        typer.echo(f"{each.source}\t{each.name}{share}")
+
+
+def _opened(run: Path) -> localpc.Run:
+    saved = localpc.load(run)
+    if not saved.finished:
+        typer.echo(f"note: {run} is unfinished, and this is from its checkpoint", err=True)
+    return saved
 
 
 def _was_typed(context: typer.Context, name: str) -> bool:

@@ -16,6 +16,7 @@ from localpc.costs.curves import energy_curve
 from localpc.costs.report import Cost, CostReport, Counted
 from localpc.data.dataset import Dataset
 from localpc.data.feeding import Feed
+from localpc.data.named.catalog import CATALOG
 from localpc.fitting import training_batches
 from localpc.network import Network
 from localpc.options import PRESETS, Options, options_from
@@ -35,7 +36,7 @@ SETTINGS_OF = {
         *("state_momentum", "learn_from", "normalize", "clip"),
     ),
 }
-FIXED_BY_A_RUN = ("model", "activation", "dtype", "data")
+FIXED_BY_A_RUN = ("model", "activation", "dtype")
 DEFAULTS = {option.name: option.default for option in fields(Options)}
 
 Chips: TypeAlias = str | Path | Chip | Sequence[str | Path | Chip]
@@ -106,7 +107,8 @@ def _variants(saved: Run | None, given: dict[str, Any]) -> dict[str, dict[str, A
     base = DEFAULTS
     if saved:
         base = asdict(saved.options) | _defaults(("device", "precision", "route", "preset"))
-        for name in FIXED_BY_A_RUN:
+        # Users' own data may have moved.
+        for name in (*FIXED_BY_A_RUN, *(["data"] if base["data"] in CATALOG else [])):
             if given.get(name, base[name]) != base[name]:
                 raise ValueError(f"{name}: the run has {base[name]!r}; leave out this or the run")
         if preset := given.get("preset"):  # it fills in only what is left out

@@ -36,6 +36,10 @@ class Split:
                 f"Split.x: sample {sample} holds NaN or infinity; remove or replace it"
             )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Split"]) -> "Split":
+        return cls(np.concatenate([p.x for p in parts]), np.concatenate([p.y for p in parts]))
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -130,13 +134,17 @@ class Augment:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`standardize` is fitted to the training split alone. `columns` names a table's features."""
+    """`standardize` is fitted to the training split alone.
+
+    `columns` names a table's features. `white` is that pixel's value, if the samples are images.
+    """
 
     train: Split
     test: Split
     classes: Sequence[str]
     validation: Split | None = None
     columns: Sequence[str] | None = None
+    white: int | None = None
     standardize: Standardize = field(init=False)
 
     def __post_init__(self) -> None:
@@ -181,3 +189,8 @@ class Dataset:
     def first(self, count: int) -> "Dataset":
         """With only the first `count` training samples."""
         return replace(self, train=self.train[:count])
+
+    def sampled(self, count: int, seed: int) -> "Dataset":
+        """With only `count` training samples, drawn at random and kept in order."""
+        drawn = np.random.default_rng(seed).permutation(len(self.train))[:count]
+        return replace(self, train=self.train[np.sort(drawn)])

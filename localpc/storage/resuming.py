@@ -5,8 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from localpc.data.catalog import CATALOG
 from localpc.data.dataset import Dataset
+from localpc.data.named.catalog import CATALOG
 from localpc.fitting import Progress
 from localpc.options import Options, options_from
 from localpc.runs import Run, load

@@ -35,7 +35,7 @@ RECORD, CHECKPOINT, HISTORY = "run.json", "checkpoint.safetensors", "history.csv
 WEIGHTS, COUNTS, CURVES = "model.safetensors", "counts.json", "curves.png"
 FILES = (RECORD, CHECKPOINT, HISTORY, WEIGHTS, COUNTS, CURVES)
 # Fields of `Run` that are stored as they are. Format 1 has none of them.
-PLAIN = ("finished", "audit", "versions", "data_digest", "columns", "replanned")
+PLAIN = ("finished", "audit", "versions", "data_digest", "columns", "white", "replanned")
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -148,7 +148,7 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
         "history": [Epoch(**epoch) for epoch in record["history"]],
         "trained_on": record["trained_on"],
         "versions": {"localpc": record["localpc"]},
-        **{name: record[name] for name in PLAIN if record["format"] > 1},
+        **{name: record[name] for name in PLAIN if name in record},
     }
 
 

@@ -1,0 +1,111 @@
+"""Image files of any size and mode, as one array. Training and predicting both read them here."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import track
+
+from localpc.data.files import Files
+from localpc.memory.host import check_data_fit
+from neurons.layers import Shape
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# ruff: noqa: PLC0415 - Pillow is slow to import
+
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
+MOST_PIXELS = 80_000_000
+LONGEST_KEPT_SIDE, CHOSEN_SIDES = 128, (32, 64)
+ORIENTATION, QUARTER_TURNS = 0x112, (5, 6, 7, 8)  # EXIF's tag, and its values that swap the sides
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def common_shape(files: Files, names: Sequence[str], side: int | None) -> Shape:
+    """Grey if all are. Without a `side`, images of one modest size keep it."""
+    sizes, grey = [], True
+    for name in _with_bar(names, "measuring images"):
+        with _opened(files, name) as image:
+            turned = image.getexif().get(ORIENTATION) in QUARTER_TURNS
+            sizes.append(image.size if turned else image.size[::-1])
+            grey &= image.mode[0] in "1LI"
+    if side is None and (len(set(sizes)) > 1 or max(sizes[0]) > LONGEST_KEPT_SIDE):
+        side = int(np.clip(np.median(np.min(sizes, axis=1)), *CHOSEN_SIDES))
+    return (1 if grey else 3, *(sizes[0] if side is None else (side, side)))
+
+
+def read_images(files: Files, names: Sequence[str], shape: Shape) -> NDArray[Any]:
+    """White is 255. They are bytes, unless an image has the finer steps of 16 bits."""
+    size, what = len(names) * math.prod(shape), f"{len(names):,} images of {shape[1]}x{shape[2]}"
+    remedy = "use fewer, or a smaller --image-size"
+    check_data_fit(what, size, remedy)
+    images: NDArray[Any] = np.empty((len(names), *shape), np.uint8)
+    for index, name in enumerate(_with_bar(names, "reading images")):
+        with _opened(files, name) as image:
+            pixels = _fitted(image, shape)
+        if pixels.itemsize > images.itemsize:
+            check_data_fit(what, size * pixels.itemsize, remedy)
+            images = images.astype(pixels.dtype)
+        images[index] = np.atleast_3d(pixels).transpose(2, 0, 1)
+    return images
+
+
+def _fitted(image: "Image", shape: Shape) -> NDArray[Any]:
+    """Upright, on white, scaled to cover the shape, and cut to it about the centre."""
+    from PIL import Image, ImageOps
+
+    channels, height, width = shape
+    image.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes faster when smaller
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):  # Pillow's own conversion would clip it at 255
+        levels = np.asarray(image, np.float32)
+        if levels.min() < 0 or levels.max() > 65535:
+            raise ValueError("its pixels do not fit in 16 bits")
+        image = Image.fromarray(levels / 257)
+    else:
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        image = image.convert("L" if channels == 1 else "RGB")
+    if image.size != (width, height):
+        image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
+    return np.asarray(image)
+
+
+@contextmanager
+def _opened(files: Files, name: str) -> Iterator["Image"]:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(files.read(name)), formats=FORMATS)
+        if math.prod(image.size) > MOST_PIXELS:
+            raise ValueError(f"it has more than the limit of {MOST_PIXELS:,} pixels")
+        if image.mode == "F":
+            raise ValueError("its pixels are floats of unknown range, which belong in an .npz")
+        yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "it is in no known format" if isinstance(error, UnidentifiedImageError) else error
+        raise ValueError(
+            f"data: cannot read the image {files.place / name} ({cause}); replace or remove it"
+        ) from None
+
+
+def _with_bar(names: Sequence[str], doing: str) -> Iterable[str]:
+    console = Console(stderr=True)
+    shown = console.is_terminal and len(names) > 1000
+    return track(names, doing, console=console, transient=True) if shown else names

@@ -1,0 +1,1 @@
+"""The benchmark data sets: their layouts, their formats and their downloads."""

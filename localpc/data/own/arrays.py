@@ -1,0 +1,127 @@
+"""Arrays under the names that people give them, from an .npz or from Python."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localpc.data.files import BROKEN_ARCHIVE
+from localpc.data.own.labelled import SPLIT_NAMES, Found, Labelled, some_of, tidy
+from localpc.memory.host import check_data_fit
+
+ROLES = {
+    **dict.fromkeys(("x", "images", "data", "features", "inputs", "arr_0"), "x"),
+    **dict.fromkeys(("y", "labels", "label", "target", "targets", "arr_1"), "y"),
+    **dict.fromkeys(("classes", "class_names", "target_names"), "classes"),
+}
+CHANNELS = (1, 3, 4)
+
+
+def read_npz(path: Path) -> dict[str, NDArray[Any]]:
+    """A lone .npy is taken as x."""
+    try:
+        if path.suffix.lower() == ".npy":
+            check_data_fit(path, path.stat().st_size)
+            return {"x": np.load(path, allow_pickle=False)}
+        with zipfile.ZipFile(path) as archive:
+            check_data_fit(path, sum(member.file_size for member in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return {name: arrays[name] for name in arrays}
+    except (*BROKEN_ARCHIVE, ValueError) as error:
+        cause = "it holds Python objects" if "Object arrays" in str(error) else error
+        raise ValueError(
+            f"data: cannot read {path} ({cause}); save numbers and text with numpy.savez"
+        ) from None
+
+
+def read_arrays(source: object, arrays: Mapping[str, Any]) -> Found:
+    found = by_role(source, arrays)
+    named = found.pop(("train", "classes"), None)
+    classes = None if named is None else [tidy(name) for name in named.astype(str).ravel()]
+    if classes and len(set(classes)) < len(classes):
+        raise ValueError(f"data: {source} names a class twice; give each its own name")
+    splits = {}
+    for split in sorted({"train", *(split for split, _ in found)}):
+        if not {(split, "x"), (split, "y")} <= found.keys():
+            raise ValueError(
+                f"data: {source} holds {some_of(list(arrays), 8)}; it needs x and y, or x_train, "
+                "y_train, x_test and y_test"
+            )
+        x = as_samples(source, found[split, "x"])
+        splits[split] = Labelled(x, _labels(source, found[split, "y"], len(x), classes))
+    x = splits["train"].x
+    # Bytes that reach past the middle are taken to be pixels as image files have them.
+    white = 255 if x.ndim == 4 and x.dtype == np.uint8 and x.max() > 127 else None
+    return Found(splits, classes, white=white)
+
+
+def by_role(source: object, arrays: Mapping[str, Any]) -> dict[tuple[str, str], NDArray[Any]]:
+    """Such as ("test", "x") for x_test, X_test or test_images."""
+    found, unknown = {}, []
+    for name, values in arrays.items():
+        words = re.split(r"[_-]", str(name).lower())
+        split = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "train")
+        role = ROLES.get("_".join(word for word in words if word not in SPLIT_NAMES))
+        if role is None:
+            unknown.append(str(name))
+        elif (split, role) in found:
+            raise ValueError(f"data: {source} has {name!r} and another {role} like it; keep one")
+        else:
+            found[split, role] = as_array(values)
+    if unknown and found:
+        warnings.warn(f"{source}: the arrays {some_of(unknown)} are left out", stacklevel=1)
+    return found
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """A torch tensor may be on a GPU, or carry a gradient."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def as_samples(source: object, x: NDArray[Any]) -> NDArray[Any]:
+    """Vectors, or images with their channels first."""
+    if x.dtype.kind not in "biuf" or not x.size or not 2 <= x.ndim <= 4:
+        raise ValueError(
+            f"data: x of {source} is {x.dtype} of shape {x.shape}; give numbers, as (N, features), "
+            "(N, H, W) or (N, C, H, W)"
+        )
+    if x.ndim == 3:
+        return x[:, None]
+    channels_last = x.ndim == 4 and x.shape[3] in CHANNELS and x.shape[1] not in CHANNELS
+    return np.ascontiguousarray(x.transpose(0, 3, 1, 2)) if channels_last else x
+
+
+def _labels(
+    source: object, y: NDArray[Any], count: int, classes: Sequence[str] | None
+) -> list[str]:
+    if y.shape[1:] == (1,):
+        y = y[:, 0]
+    elif y.ndim == 2 and y.dtype.kind in "biuf" and np.isin(y, (0, 1)).all():
+        y = y.argmax(axis=1) if (y.sum(axis=1) == 1).all() else y
+    if y.shape != (count,):
+        raise ValueError(
+            f"data: y of {source} has shape {y.shape}; give one label, or one one-hot row, for "
+            f"each of the {count:,} samples"
+        )
+    if y.dtype.kind == "O":  # as pandas holds text, with NaN or None where a label is missing
+        odd = np.array([not isinstance(label, str | int) for label in y])
+    else:
+        odd = ~(abs(y) < 2**53) | (y != y.round()) if y.dtype.kind == "f" else np.zeros(1, bool)
+    if odd.any():
+        raise ValueError(
+            f"data: label {odd.argmax()} of {source} is {y[odd][0]}; give whole numbers or names"
+        )
+    y = y.astype(np.int64) if y.dtype.kind == "f" else y
+    if classes is None or y.dtype.kind not in "biu":
+        return [tidy(label) for label in y.astype(str)]
+    if y.min() < 0 or y.max() >= len(classes):
+        raise ValueError(
+            f"data: {source} has labels from {y.min()} to {y.max()}, and {len(classes)} class "
+            f"names; number them from 0 to {len(classes) - 1}"
+        )
+    return [classes[label] for label in y.tolist()]

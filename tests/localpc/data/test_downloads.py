@@ -1,0 +1,142 @@
+"""Against a server on this machine, which the tests start."""
+
+import hashlib
+import io
+import shutil
+import tarfile
+import threading
+import zipfile
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import localpc
+from localpc.data.named.catalog import CATALOG
+from tests.localpc.data import writers
+
+pytestmark = pytest.mark.filterwarnings("ignore:this copy of")
+ARCHIVE = "cifar-10-binary.tar.gz"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(name := self.path[1:])
+        if name not in self.server.files:
+            return self.send_error(404)
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(self.server.files[name])))
+        self.end_headers()
+        return self.wfile.write(self.server.spoil(self.server.files[name]))
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Offers files as a data set's official ones, with their checksums."""
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.asked, server.spoil = [], bytes
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    monkeypatch.setenv("LOCALPC_MIRROR", f"http://127.0.0.1:{server.server_port}/")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("LOCALPC_OFFLINE")
+
+    def offer(name, files):
+        server.files = files
+        downloads = [
+            replace(each, checksum=hashlib.sha256(files[each.file]).hexdigest())
+            for each in CATALOG[name].downloads
+        ]
+        monkeypatch.setitem(CATALOG, name, replace(CATALOG[name], downloads=downloads))
+        return server
+
+    yield offer
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def cifar(serve, tmp_path):
+    folder = writers.cifar_10_binary(tmp_path / "source")
+    packed = shutil.make_archive(tmp_path / "packed", "gztar", folder.parent, folder.name)
+    return serve("cifar10", {ARCHIVE: Path(packed).read_bytes()})
+
+
+def test_missing_data_are_downloaded_once_with_a_bar(cifar, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    for _ in range(2):
+        assert np.array_equal(
+            localpc.load_data("cifar10", tmp_path / "a/b").train.x, writers.COLOUR[:5]
+        )
+    assert cifar.asked == [ARCHIVE]
+    size = f"{len(cifar.files[ARCHIVE]) / 1000:.1f}"
+    assert f"{size}/{size} kB" in capsys.readouterr().err
+
+
+def test_only_the_missing_files_are_downloaded(serve, tmp_path):
+    files = {
+        f"mnist/{f.name}": f.read_bytes() for f in writers.write_idx(tmp_path / "mnist").iterdir()
+    }
+    server = serve("mnist", files)
+    (tmp_path / (lost := "mnist/t10k-labels-idx1-ubyte.gz")).unlink()
+    assert localpc.load_data("mnist", tmp_path).test.y.tolist() == [5, 9]
+    assert server.asked == [lost]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ({"spoil": lambda content: content[:1000]}, "cut short"),
+        ({"spoil": lambda content: content[::-1]}, "wrong checksum"),
+        ({"spoil": lambda _: b"", "files": {}}, "404"),
+    ],
+)
+def test_a_failed_download_leaves_nothing_and_can_be_repeated(
+    cifar, tmp_path, monkeypatch, fault, cause
+):
+    with monkeypatch.context() as patch:
+        for name, value in fault.items():
+            patch.setattr(cifar, name, value)
+        with pytest.raises(
+            FileNotFoundError, match=f"{ARCHIVE} to {tmp_path}/data/{ARCHIVE}.*{cause}"
+        ):
+            localpc.load_data("cifar10", tmp_path / "data")
+    assert not list((tmp_path / "data").iterdir())
+    assert len(localpc.load_data("cifar10", tmp_path / "data").train) == 5
+
+
+def test_a_silent_server_is_given_up(cifar, tmp_path, monkeypatch):
+    monkeypatch.setattr("localpc.data.named.downloads.PATIENCE", 0.05)
+    cifar.shutdown()
+    with pytest.raises(FileNotFoundError, match=f"to {tmp_path}/{ARCHIVE}.*cannot be reached"):
+        localpc.load_data("cifar10", tmp_path)
+
+
+def test_offline_asks_no_server(cifar, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOCALPC_OFFLINE", "1")
+    with pytest.raises(FileNotFoundError, match="LOCALPC_OFFLINE is set"):
+        localpc.load_data("cifar10", tmp_path)
+    assert cifar.asked == []
+
+
+@pytest.mark.parametrize("name", ["cifar10", "tiny-imagenet"])
+@pytest.mark.parametrize(
+    "path", ["../outside", "folder/../../outside", "{}/outside", "..\\outside"]
+)
+def test_an_archive_with_a_path_outside_its_folder_is_refused(serve, tmp_path, name, path):
+    content, path, file = io.BytesIO(), path.format(tmp_path), CATALOG[name].downloads[0].file
+    if file.endswith(".zip"):
+        with zipfile.ZipFile(content, "w") as archive:
+            archive.writestr(path, "")
+    else:
+        with tarfile.open(fileobj=content, mode="w:gz") as archive:
+            archive.addfile(tarfile.TarInfo(path))
+    serve(name, {file: content.getvalue()})
+    with pytest.raises(ValueError, match="leads outside its folder"):
+        localpc.load_data(name, tmp_path / "data")
+    assert sorted(each.name for each in tmp_path.rglob("*")) == sorted(["data", file])

@@ -1,0 +1,141 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import localpc
+from localpc.data import images
+from localpc.data.files import in_folder
+from tests.localpc.data.writers import photos, picture, written
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*only one training sample")
+
+
+def read(file, shape=(3, 8, 8)):
+    return images.read_images(in_folder(file.parent), [file.name], shape)[0]
+
+
+def test_a_split_is_drawn_by_class_and_by_seed(tmp_path):
+    photos(tmp_path)
+    data, again, other = (localpc.load_data(tmp_path, split_seed=seed) for seed in (0, 0, 1))
+    assert (data.classes, data.input_shape) == (("cherry", "lime"), (3, 8, 8))
+    assert (np.bincount(data.train.y).tolist(), data.test.y.tolist()) == ([8, 8], [0, 0, 1, 1])
+    assert all((split.x[:, :, 0, 0].argmax(axis=1) == split.y).all() for split in data.splits)
+    assert len({image.tobytes() for split in data.splits for image in split.x}) == 20
+    assert data.digest() == again.digest() != other.digest()
+    assert len(localpc.load_data(tmp_path, test_share=0.5).test) == 10
+
+
+@pytest.mark.parametrize(
+    ("folders", "sizes"),
+    [
+        ("Train TEST", [6, 4]),
+        ("training val", [6, 4]),
+        ("train test valid", [6, 4, 2]),
+        ("train", [4, 2]),
+    ],
+)
+def test_split_folders_are_kept(tmp_path, folders, sizes):
+    for folder, each in zip(folders.split(), (3, 2, 1), strict=False):
+        photos(tmp_path / folder, each)
+    (tmp_path / folder / "lime").rename(tmp_path / folder / "Lime")
+    data = localpc.load_data(tmp_path)
+    assert ([len(split) for split in data.splits], len(data.classes)) == (sizes, 2)
+
+
+def test_train_may_be_a_class_and_numbers_sort_as_numbers(tmp_path):
+    for name in ("train", "10", "9", "A", "a"):
+        photos(tmp_path / name, 1)
+    assert localpc.load_data(tmp_path).classes == ("9", "10", "A", "a", "train")
+
+
+def test_strays_are_named_and_litter_is_not(tmp_path):
+    clean = localpc.load_data(photos(tmp_path)).digest()
+    litter = [".DS_Store", "lime/._1.png", "lime/Thumbs.db", "__MACOSX/lime/1.png", ".git/a/b.png"]
+    written(tmp_path, dict.fromkeys([*litter, "lime/notes.txt", "lime/a.heic", "logo.png"], "x"))
+    (tmp_path / "lime/loop").symlink_to(tmp_path)
+    (tmp_path / "lime/9.png").rename(tmp_path / "lime/9.PNG")
+    with pytest.warns(
+        UserWarning, match=r"left out.*: 'lime/a.heic', 'lime/notes.txt', 'logo.png'$"
+    ):
+        assert localpc.load_data(tmp_path).digest() == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "colour", "expected"),
+    [
+        ("a.bmp", "RGB", (1, 2, 3), [1, 2, 3]),
+        ("a.jpg", "L", 77, [77] * 3),
+        ("a.png", "1", 1, [255] * 3),
+        ("a.gif", "P", (200, 0, 9), [200, 0, 9]),
+        ("a.tif", "CMYK", (255, 0, 0, 0), [0, 255, 255]),
+        ("a.png", "RGBA", (0, 0, 0, 0), [255] * 3),
+        ("a.png", "LA", (9, 255), [9] * 3),
+        ("a.png", "I;16", 1000, [1000 / 257] * 3),
+        ("a.tif", "I", 65535, [255] * 3),
+    ],
+)
+def test_every_mode_and_size_gives_the_colour_that_is_seen(tmp_path, name, mode, colour, expected):
+    image = read(picture(tmp_path / name, colour, (31, 17), mode))
+    np.testing.assert_allclose(image.reshape(3, -1).T, [expected] * 64, rtol=1e-6)
+
+
+def test_an_image_is_turned_upright_and_cut_about_its_centre(tmp_path):
+    upright = np.arange(24, dtype="u1").reshape(2, 12)
+    exif = Image.Exif()
+    exif[images.ORIENTATION] = 6
+    Image.fromarray(np.rot90(upright)).save(tmp_path / "a.png", exif=exif)
+    assert images.common_shape(in_folder(tmp_path), ["a.png"], None) == (1, 2, 12)
+    assert np.array_equal(read(tmp_path / "a.png", (1, 2, 2))[0], upright[:, 5:7])
+
+
+@pytest.mark.parametrize(
+    ("size", "other", "given", "shape"),
+    [
+        ((9, 5), (9, 5), None, (5, 9)),
+        ((9, 5), (8, 5), None, (32, 32)),
+        ((200, 150), (200, 150), None, (64, 64)),
+        ((9, 5), (9, 5), 7, (7, 7)),
+    ],
+)
+def test_the_size_that_images_get(tmp_path, size, other, given, shape):
+    picture(photos(tmp_path, 2, size) / "lime/grey.png", 0, other, "L")
+    assert localpc.load_data(tmp_path, image_size=given).input_shape == (3, *shape)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda file: file.write_text("<html>"), "no known format"),
+        (lambda file: os.truncate(file, 0), "no known format"),
+        (lambda file: os.truncate(file, 50), "truncated"),
+        (lambda file: file.unlink() or file.symlink_to("gone.png"), "No such file"),
+        (lambda file: picture(file, 0.5, mode="F", format="TIFF"), "floats"),
+        (lambda file: picture(file, 0, (10, 9)), "the limit of 80 pixels"),
+    ],
+)
+def test_an_unreadable_image_is_named(tmp_path, monkeypatch, damage, cause):
+    monkeypatch.setattr(images, "MOST_PIXELS", 80)
+    damage(photos(tmp_path) / "lime/4.png")
+    with pytest.raises(ValueError, match=f"cannot read the image {tmp_path}/lime/4.png.*{cause}"):
+        localpc.load_data(tmp_path)
+
+
+def test_folders_that_are_no_data_set_say_why(tmp_path):
+    with pytest.raises(ValueError, match="no images in class folders"):
+        localpc.load_data(photos(tmp_path / "train") / "lime")
+    photos(tmp_path / "test")
+    with pytest.raises(ValueError, match="has a test split of its own"):
+        localpc.load_data(tmp_path, test_share=0.1)
+    with pytest.raises(ValueError, match="label: it does not apply to images"):
+        localpc.load_data(tmp_path, label="kind")
+    with pytest.raises(MemoryError, match=r"20 images of 900000x900000 would take.*--image-size"):
+        localpc.load_data(tmp_path, image_size=900_000)
+    picture(tmp_path / "test/plum/0.png", 0)
+    with pytest.raises(ValueError, match="the class 'plum', which training lacks"):
+        localpc.load_data(tmp_path)
+    shutil.rmtree(tmp_path / "train/lime")
+    with pytest.raises(ValueError, match="only the class 'cherry'"):
+        localpc.load_data(tmp_path)
