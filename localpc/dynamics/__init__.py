@@ -1,0 +1,1 @@
+"""What happens during inference: probes, the theory of lengths, and a diagnosis."""

@@ -1,0 +1,86 @@
+"""Probes. They run a copy of the network beside the one that trains, which they never touch."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from localpc.batches import Inputs
+from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.trace import Trace, chosen_steps
+from localpc.fitting import Watcher
+from localpc.trainer import Trainer
+from neurons.checks import whole
+
+
+def trace(trainer: Trainer, x: Inputs, y: ArrayLike, at: Iterable[int] | None = None) -> Trace:
+    """The lengths during the inference that `trainer.step(x, y)` would run. Changes nothing.
+
+    They are taken at the start and after each step, or after only the steps in `at`.
+    """
+    subject = Subject.of(trainer, x, y)
+    return record(Stepper(subject), chosen_steps(at, subject.inference.steps))
+
+
+class Tracer(Watcher):
+    """Traces one batch before training and after every so many updates, into `traces`."""
+
+    def __init__(self, x: Inputs, y: ArrayLike, every: int = 100) -> None:
+        self._batch, self._every = (x, y), whole("every", every)
+        self.traces: dict[int, Trace] = {}  # by the number of updates so far
+
+    def started(self, trainer: Trainer, updates: int) -> None:
+        self._trainer, self._updates = trainer, 0
+        self.traces = {0: trace(trainer, *self._batch)}
+
+    def updated(self, loss: float) -> None:
+        self._updates += 1
+        if not self._updates % self._every:
+            self.traces[self._updates] = trace(self._trainer, *self._batch)
+
+
+def record(stepper: Stepper, steps: list[int]) -> Trace:
+    def rows() -> Iterator[dict[str, Any]]:
+        for step in steps:
+            while stepper.taken < step:
+                stepper.step()
+            yield _measure(stepper)
+
+    return Trace.of_rows(stepper.sites, steps, rows())
+
+
+def length(*arrays: NDArray[Any]) -> float:
+    """Of all the arrays together, or 0 if there are none."""
+    flat = [array.astype(np.float64, copy=False).ravel() for array in arrays]
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(sum(each @ each for each in flat) / max(sum(map(len, flat)), 1))
+
+
+def update_lengths(stepper: Stepper) -> list[float]:
+    """For each module but the input. It is 0 where no synapse leads in."""
+    graph, gradients = stepper.subject.graph, stepper.gradients()
+    lengths = []
+    for module in graph.modules[1:]:
+        layers = [each for p in graph.incoming(module.name) for each in graph.layers_of(p.name)]
+        keys = [placed.key("weight") for placed in layers if "weight" in placed.arrays]
+        stored = (gradients.backend.download(gradients.arrays[key], np.asarray) for key in keys)
+        lengths.append(length(*stored))
+    return lengths
+
+
+def _measure(stepper: Stepper) -> dict[str, Any]:
+    _, *predicted = stepper.sites.values()
+    units = [math.prod(stepper.subject.graph.shapes[site.name]) for site in predicted]
+    errors = [length(stepper.read(site.error)) for site in predicted]
+    residuals = [length(residual) for residual in stepper.residuals()]
+    return {
+        "states": [length(stepper.state(name)) for name in stepper.sites],
+        "predictions": [length(stepper.read(site.prediction)) for site in predicted],
+        "errors": errors,
+        "updates": update_lengths(stepper),
+        "residuals": residuals,
+        "energy": np.dot(units, errors) / 2,
+        "objective": np.dot(units[:-1], residuals) / 2,
+    }

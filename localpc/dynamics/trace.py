@@ -1,0 +1,98 @@
+"""Lengths by step and module. A length is a mean square, over units and samples."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localpc.divergence import BLOW_UP
+from neurons.checks import whole
+
+Floats: TypeAlias = NDArray[np.float64]
+LENGTHS = ("states", "predictions", "errors", "updates", "residuals")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """A row for each of `steps`, where 0 is the start. What overflowed is infinite."""
+
+    modules: tuple[str, ...]
+    steps: NDArray[np.int64]
+    states: Floats  # a column for each module
+    predictions: Floats  # for each but the input
+    errors: Floats  # likewise
+    updates: Floats  # likewise: of the batch's mean gradient for the synapses into the module
+    residuals: Floats  # of error less feedback, for each hidden module
+    energy: Floats  # half the sum of the errors' squares, for each sample
+    objective: Floats  # Meta-PC's: half the sum of the residuals' squares, for each sample
+
+    @classmethod
+    def of_rows(
+        cls, modules: Iterable[str], steps: list[int], rows: Iterable[dict[str, Any]]
+    ) -> "Trace":
+        """No row is asked for once the energy has overflowed, since NaN then spreads everywhere."""
+        taken: list[dict[str, Any]] = []
+        with np.errstate(over="ignore", invalid="ignore"):
+            for row in rows:
+                taken.append(row)
+                if not np.isfinite(row["energy"]):
+                    break
+        tables = {}
+        for name, first in taken[0].items():
+            table = np.full((len(steps), *np.shape(first)), np.inf)
+            table[: len(taken)] = [row[name] for row in taken]
+            tables[name] = np.where(np.isnan(table), np.inf, table)
+        return cls(tuple(modules), np.array(steps), **tables)
+
+    @property
+    def overflowed_by(self) -> int | None:
+        """The first recorded step at which the energy had overflowed."""
+        return next(iter(self.steps[np.isinf(self.energy)].tolist()), None)
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the energy overflowed, or ended a million times above its first record."""
+        return bool(np.isinf(self.energy[-1]) or self.energy[-1] / BLOW_UP > self.energy[0] > 0)
+
+    def of(self, name: str, module: str) -> Floats:
+        """One module's column of the lengths with this name, such as "errors"."""
+        return np.asarray(getattr(self, name)[:, self.columns(name).index(module)])
+
+    def columns(self, name: str) -> tuple[str, ...]:
+        return self.modules[name != "states" : -1 if name == "residuals" else None]
+
+    def as_dict(self) -> dict[str, Any]:
+        """After the last step, and for JSON: None stands for what overflowed."""
+        last = {name: getattr(self, name)[-1] for name in (*LENGTHS, "energy", "objective")}
+        plain = {n: np.where(np.isinf(v), np.array(None), v).tolist() for n, v in last.items()}
+        return plain | {"diverged": self.diverged, "overflowed_by": self.overflowed_by}
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """One for each step and module, for a table. None stands for what a module lacks."""
+        for row, step in enumerate(self.steps.tolist()):
+            lengths = {
+                name: dict(zip(self.columns(name), getattr(self, name)[row].tolist(), strict=True))
+                for name in LENGTHS
+            }
+            totals = {"energy": float(self.energy[row]), "objective": float(self.objective[row])}
+            for module in self.modules:
+                own = {name: by_module.get(module) for name, by_module in lengths.items()}
+                yield {"step": step, "module": module, **own, **totals}
+
+    def __repr__(self) -> str:
+        energies = f"energy {self.energy[0]:.3g} to {self.energy[-1]:.3g}"
+        return f"Trace({len(self.modules)} modules, {self.steps[-1]} steps, {energies})"
+
+
+def chosen_steps(at: Iterable[int] | None, steps: int) -> list[int]:
+    """The start, and the steps that were asked for: by default all."""
+    if at is None:
+        return list(range(steps + 1))
+    if not isinstance(at, Iterable):
+        raise TypeError(f"at: expected a list of steps, such as [10, 20], got {at!r}")
+    chosen = sorted({0, *(whole("at", step, at_least=0) for step in at)})
+    if chosen[-1] > steps:
+        raise ValueError(f"at: step {chosen[-1]} is past the last, which is {steps}")
+    return chosen
