@@ -5,7 +5,7 @@ The rest of this package reaches the engine only through this file.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,6 +63,12 @@ class Subject:
     def but(self, **settings: Any) -> "Subject":
         """With another rule, schedule, number of steps or rate."""
         return replace(self, inference=replace(self.inference, **settings).on(self.graph))
+
+    def one_cycle(self) -> "Subject":
+        """With as few steps as the schedule takes to repeat itself."""
+        schedule, steps = self.inference.schedule, max(self.inference.steps, 4)
+        plans = [schedule.phases(self.graph, step) for step in range(steps)]
+        return self.but(steps=next(n for n in count(1) if plans[n:] == plans[:-n]))
 
     def first(self, samples: int) -> "Subject":
         return replace(self, x=self.x[:samples], targets=self.targets[:samples])
@@ -141,14 +147,10 @@ class Stepper:
         written: set[Slot] = set()
         needed: dict[Slot, None] = {}
         for operation in chain(self._refresh, *self._steps):
-            if isinstance(operation, Mix):
-                needed |= dict.fromkeys(slot for slot in operation.reads if slot not in written)
-            elif isinstance(operation, Predict):
-                needed |= dict.fromkeys(s for _, s in operation.inputs if s not in written)
-            elif isinstance(operation, FeedBack) and operation.error not in written:
-                needed[operation.error] = None
+            needed |= dict.fromkeys(slot for slot in operation.reads if slot not in written)
             written.update(operation.writes)
-        return [slot for slot in needed if slot in written]
+        sent = {slot for op in self._refresh if isinstance(op, Predict) for slot in op.writes}
+        return [slot for slot in needed if slot in written - sent]
 
     def step(self) -> None:
         self._reel.tapes[self._places[self.taken % len(self._places)]]()
