@@ -13,6 +13,10 @@ from localpc.costs.report import CostReport
 from localpc.data.dataset import Augment, Dataset, Split, Standardize
 from localpc.data.loading import load_data
 from localpc.divergence import DivergenceError
+from localpc.dynamics.diagnosis import Diagnosis, DynamicsWarning, diagnose, warn_of_trouble
+from localpc.dynamics.lengths import Lengths, lengths
+from localpc.dynamics.probes import Tracer, trace
+from localpc.dynamics.trace import Trace
 from localpc.fitting import Epoch, Score, Watcher, fit, score
 from localpc.learning_rates import LrSchedule
 from localpc.models import build
@@ -50,6 +54,9 @@ __all__ = [  # noqa: RUF022 - by topic
     # Counts and energy
     "cost", "CostReport", "Ledger", "estimate", "Estimate", "Range", "energy_curve",
     "load_chip", "known_chips", "Chip",
+    # Dynamics
+    "trace", "Trace", "Tracer", "lengths", "Lengths", "diagnose", "Diagnosis", "warn_of_trouble",
+    "DynamicsWarning",
     # Data
     "load_data", "Dataset", "Split", "Standardize", "Augment",
 ]  # fmt: skip

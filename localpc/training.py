@@ -9,6 +9,8 @@ from typing import Any
 
 from localpc.data.dataset import Dataset
 from localpc.data.loading import FROM_PYTHON
+from localpc.dynamics.diagnosis import warn_of_trouble
+from localpc.dynamics.probes import some_samples
 from localpc.fitting import Progress, Watcher, fit
 from localpc.learning_rates import LrSchedule
 from localpc.memory.needs import check_run_fits, naming_a_batch_that_fits
@@ -105,6 +107,8 @@ def _finish(
         watcher.planned(o, data)
     batch_size = min(o.batch_size, len(data.train))
     check_run_fits(trainer, batch_size, counting=o.count, saving=True)
+    if not progress.updates:
+        warn_of_trouble(trainer, *some_samples(data, trainer, o.seed, o.batch_size))
     with ExitStack() as stack:
         stack.enter_context(naming_a_batch_that_fits(trainer, batch_size, o.count))
         if path:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import localpc
-from localpc.cli import costing, training, validating
+from localpc.cli import costing, dynamics, training, validating
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -35,5 +35,7 @@ for command in (
     validating.validate,
     costing.cost,
     costing.chips,
+    dynamics.lengths,
+    dynamics.diagnose,
 ):
     app.command()(command)

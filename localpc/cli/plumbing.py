@@ -16,13 +16,13 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, f
 
 
 def takes_options(
-    defaults: Mapping[str, Any] | None = None, without: Collection[str] = ()
+    defaults: Mapping[str, Any] | None = None, without: Collection[str] = (), of: Any = Options
 ) -> Callable[[Command], Command]:
-    """Give a command that accepts `**options` one flag for each field of `Options`."""
+    """Give a command that accepts `**options` one flag for each field of `of`."""
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
-        for option in fields(Options):
+        for option in fields(of):
             if option.name in without:
                 continue
             flag = typer.Option(

@@ -64,7 +64,9 @@ def cost(
         counted_runs.insert(0, (run, saved))
     curves = [energy_curve(r, c, _name(given, r)) for given, r in counted_runs for c in chips]
 
-    variants, skipped = _possible(_variants(saved, options), lambda v: options_from(v).resolved())
+    variants, skipped = _possible(
+        option_variants(saved, options), lambda v: options_from(v).resolved()
+    )
     first = next(iter(variants.values()))
     data = first.load_data()
     net = saved.net.copy() if saved else first.network(data)
@@ -102,7 +104,7 @@ def _name(given: Saved, run: Run) -> str:
     return run.options.rule if isinstance(given, Run) else f"{given} ({run.options.rule})"
 
 
-def _variants(saved: Run | None, given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def option_variants(saved: Run | None, given: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The options for each pairing of a rule and a schedule."""
     base = DEFAULTS
     if saved:

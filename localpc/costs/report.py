@@ -1,6 +1,5 @@
 """The result of a comparison, and its forms as JSON and CSV."""
 
-import csv
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from hardware.counting.ledger import PHASES, Ledger
 from hardware.pricing.chips import UNKNOWN, Range
 from hardware.pricing.estimate import Estimate
 from localpc.costs.curves import Curve, Point
+from localpc.csv_files import write_csv
 from localpc.options import Options
-from neurons.paths import user_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,11 +107,11 @@ class CostReport:
 
     def write_csv(self, path: str | Path) -> None:
         """A line for each chip, rule, schedule and task."""
-        _write_csv(path, [_estimate_line(cost, task) for cost in self.costs for task in TASKS])
+        write_csv(path, [_estimate_line(cost, task) for cost in self.costs for task in TASKS])
 
     def write_ledger_csv(self, path: str | Path) -> None:
         """A line for each rule, schedule, task, phase, part and action, with its exact totals."""
-        _write_csv(path, list(self._ledger_lines()))
+        write_csv(path, list(self._ledger_lines()))
 
     def figure(self) -> "Figure":
         from localpc.costs.figure import draw  # noqa: PLC0415 - matplotlib is slow to import
@@ -178,13 +177,3 @@ def _estimate_line(cost: Cost, task: str) -> dict[str, Any]:
         line |= {f"{name}_{level}": amount for level, amount in _levels(value).items()}
     line |= {f"{phase}_hops": estimate.hops_by_phase.get(phase) for phase in PHASES}
     return line | _verdict_record(estimate)
-
-
-def _write_csv(path: str | Path, lines: list[dict[str, Any]]) -> None:
-    def cell(value: Any) -> Any:
-        value = "; ".join(value) if isinstance(value, tuple) else value
-        # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if isinstance(value, str) and value.startswith((*"=+-@",)) else value
-
-    with user_path(path).open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([lines[0], *(map(cell, line.values()) for line in lines)])

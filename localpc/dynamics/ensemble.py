@@ -1,7 +1,6 @@
 """The random chains of the Meta-PCN paper's section 3, and their simulation by the engine."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +24,7 @@ WEIGHTS = ("gaussian", "orthogonal")
 STARTS = ("gaussian", "feed-forward")
 CHAIN_RULES = ("pc", "meta")
 MOST_LAYERS = 500
+MOST_STEPS, MOST_SIMULATED = 10**9, 10**6
 MOST_NUMBERS = 3e8  # in a simulation's weights and states
 CYCLE = 2  # every named schedule repeats itself after this many steps
 
@@ -40,7 +40,9 @@ class Ensemble:
     sigma_w: float = option("Chain", "Weights have variance sigma_w^2 / width", 1.0)
     sigma_b: float = option("Chain", "Standard deviation of the biases", 0.1)
     normalize: float | str | None = option(
-        "Chain", "Scale of the weight normalisation, or none. The default is 0.9 for meta", "default"
+        "Chain",
+        "Scale of the weight normalisation, or none. The default is 0.9 for meta",
+        "default",
     )
 
     rule: str = option("Inference", "Learning rule", "pc", CHAIN_RULES)
@@ -69,10 +71,21 @@ class Ensemble:
             rate=positive("rate", self.rate),
             normalize=normalize and normalize.scale,
         )
-        if self.layers > MOST_LAYERS:
-            raise ValueError(f"layers: must be at most {MOST_LAYERS}, got {self.layers}")
+        for name, most in (("layers", MOST_LAYERS), ("steps", MOST_STEPS)):
+            if getattr(self, name) > most:
+                raise ValueError(f"{name}: must be at most {most:,}, got {getattr(self, name):,}")
         really = self.inference()
         settle(self, steps=really.steps, rate=really.rate)
+
+    @property
+    def description(self) -> str:
+        normalized = f" normalised to {self.normalize}" if self.normalize else ""
+        return (
+            f"{self.layers} modules of {self.width} {self.activation} units; {self.weights} "
+            f"weights, sigma_w {self.sigma_w:g}{normalized}, sigma_b {self.sigma_b:g}\n"
+            f"rule {self.rule}, {self.steps:,} {self.schedule} steps at rate {self.rate:g} from a "
+            f"{self.start} start, {self.samples} samples"
+        )
 
     def graph(self) -> Graph:
         response = as_activation(self.activation)
@@ -104,6 +117,10 @@ class Ensemble:
         return np.random.default_rng([self.seed, 1]).standard_normal(shape)
 
     def simulate(self, steps: list[int]) -> Trace:
+        if steps[-1] > MOST_SIMULATED:
+            raise ValueError(
+                f"steps: a simulation takes at most {MOST_SIMULATED:,}; lower them, or do not simulate"
+            )
         trainer = self.trainer()
         x, *hidden, y = self.batch()
         stepper = Stepper(Subject.of(trainer, x, y))
@@ -111,9 +128,6 @@ class Ensemble:
             with np.errstate(over="ignore", invalid="ignore"):
                 stepper.set_states(dict(zip(trainer.net.graph.hidden, hidden, strict=True)))
         return record(stepper, steps)
-
-    def but(self, **settings: Any) -> "Ensemble":
-        return replace(self, **settings)
 
     def _unit(self, draw: NDArray[np.float64]) -> NDArray[np.float64]:
         if self.weights == "gaussian":

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from localpc.batches import Inputs
+from localpc.data.dataset import Dataset
 from localpc.dynamics.stepping import Stepper, Subject
 from localpc.dynamics.trace import Trace, chosen_steps
 from localpc.fitting import Watcher
@@ -35,10 +36,19 @@ class Tracer(Watcher):
         self._trainer, self._updates = trainer, 0
         self.traces = {0: trace(trainer, *self._batch)}
 
+    def resumed(self, epochs: int, updates: int) -> None:
+        self._updates, self.traces = updates, {updates: self.traces[0]}
+
     def updated(self, loss: float) -> None:
         self._updates += 1
         if not self._updates % self._every:
             self.traces[self._updates] = trace(self._trainer, *self._batch)
+
+
+def some_samples(data: Dataset, trainer: Trainer, seed: int, count: int) -> tuple[Any, Any]:
+    """Standardised training samples and their labels, at random since a split may be sorted."""
+    chosen = data.train[np.random.default_rng(seed).permutation(len(data.train))[:count]]
+    return data.standardize(chosen.x, trainer.net.dtype), chosen.y
 
 
 def record(stepper: Stepper, steps: list[int]) -> Trace:

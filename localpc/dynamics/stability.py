@@ -1,6 +1,7 @@
 """Whether inference settles, and how fast, from what its steps do to a small disturbance."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from localpc.dynamics.stepping import Stepper, Subject
 from localpc.dynamics.trace import Floats
 from neurons.graph import Graph
 from schedules.program import Slot
-from schedules.sweeps import Group, Schedule, Wave
+from schedules.sweeps import Group, Schedule
 
 BISECTIONS = 6
 GROWS = 1.005  # a factor nearer to 1 could be a slow mode, roughly measured
@@ -27,17 +28,32 @@ class _Linearised:
         rounding = float(np.finfo(subject.net.dtype).eps)
         self._nudge = max(rounding**0.5 * min(sizes), 1e3 * rounding * max(sizes))
 
-    def parts(self) -> list[list[Slot]]:
+    def radius(self, tolerance: float, of_change: bool = False) -> Radius:
+        """Of the derivative, or of the change that it makes to a disturbance."""
+
+        def image(part: list[Slot], direction: Floats) -> Floats:
+            return (
+                direction - self._moved(part, direction)
+                if of_change
+                else self._moved(part, direction)
+            )
+
+        radii = [Radius(0.0, True)]
+        for part in self._parts():
+            size = sum(self.rest[slot].size for slot in part)
+            radii.append(
+                spectral_radius(partial(image, part), size, tolerance, float(not of_change))
+            )
+        return max(radii)
+
+    def _parts(self) -> list[list[Slot]]:
         """Frozen predictions let a disturbance pass only downwards, so each module stands alone."""
         if not self.stepper.frozen:
             return [list(self.rest)] if self.rest else []
         modules = dict.fromkeys(slot.module for slot in self.rest)
         return [[slot for slot in self.rest if slot.module == module] for module in modules]
 
-    def size(self, part: list[Slot]) -> int:
-        return sum(self.rest[slot].size for slot in part)
-
-    def __call__(self, part: list[Slot], direction: Floats) -> Floats:
+    def _moved(self, part: list[Slot], direction: Floats) -> Floats:
         scale = self._nudge * len(direction) ** 0.5
         ends = np.cumsum([self.rest[slot].size for slot in part])
         nudges = dict(zip(part, np.split(scale * direction, ends[:-1]), strict=True))
@@ -51,22 +67,12 @@ class _Linearised:
         return np.concatenate(moved, dtype=np.float64) / scale
 
 
-def settles(subject: Subject) -> bool:
-    """Whether there is any inference whose rate matters."""
-    return bool(subject.graph.hidden) and not isinstance(subject.inference.schedule, Wave)
-
-
 def convergence_factor(subject: Subject, tolerance: float = 0.05) -> Radius:
     """What each step multiplies the slowest disturbance by, in the long run."""
-    if not settles(subject):
+    if not subject.settles:
         return Radius(0.0, True)
     cycle = subject.one_cycle()
-    steps = _Linearised(cycle)
-    radii = [
-        spectral_radius(lambda v, part=part: steps(part, v), steps.size(part), tolerance, 1.0)  # type: ignore[misc]
-        for part in steps.parts()
-    ]
-    radius = max(radii, default=Radius(0.0, True))
+    radius = _Linearised(cycle).radius(tolerance)
     return radius._replace(value=radius.value ** (1 / cycle.inference.steps))
 
 
@@ -90,11 +96,7 @@ class Curvatures:
     def __call__(self, group: Group) -> float:
         if frozenset(group) not in self._known:
             step = _Linearised(self._subject.but(schedule=_Only(group), steps=1, rate=1.0))
-            radii = (
-                spectral_radius(lambda v, part=part: v - step(part, v), step.size(part), self._tolerance)  # type: ignore[misc]
-                for part in step.parts()
-            )
-            self._known[frozenset(group)] = max((radius.value for radius in radii), default=0.0)
+            self._known[frozenset(group)] = step.radius(self._tolerance, of_change=True).value
         return self._known[frozenset(group)]
 
 
@@ -104,7 +106,7 @@ def largest_stable_rate(subject: Subject, curvature: Curvatures | None = None) -
     Each phase is a gradient step for its own modules. By the theorem of Ostrowski and Reich, a
     sweep of them converges exactly when each phase does: below 2 / its largest curvature.
     """
-    if not settles(subject):
+    if not subject.settles:
         return None
     cycle, curvature = subject.one_cycle(), curvature or Curvatures(subject)
     schedule, momentum = cycle.inference.schedule, cycle.inference.rule.state_momentum
@@ -124,3 +126,10 @@ def largest_stable_rate(subject: Subject, curvature: Curvatures | None = None) -
         else:
             low = middle
     return unstable if high == unstable else low
+
+
+def surely_stable(subject: Subject, curvature: Curvatures) -> bool:
+    """A quick test, since no group of modules is stiffer than all of them together."""
+    inference = subject.inference
+    limit = 2 * (1 - inference.rule.state_momentum)
+    return not subject.settles or inference.rate * curvature(subject.graph.hidden) < limit

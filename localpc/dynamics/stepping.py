@@ -25,6 +25,7 @@ from schedules.executor import Executor, Learning, Probe
 from schedules.losses import Loss
 from schedules.program import ZERO, FeedBack, Learn, Mix, Operation, Phase, Predict, Slot
 from schedules.site import Site
+from schedules.sweeps import Wave
 
 Operations: TypeAlias = tuple[Operation, ...]
 
@@ -41,13 +42,11 @@ class Subject:
     gradients: Weights
 
     @classmethod
-    def of(cls, trainer: Trainer, x: Inputs, y: ArrayLike, exact: bool = False) -> "Subject":
-        """On the trainer's device and in its type, or if `exact` in float64 on the CPU."""
+    def of(cls, trainer: Trainer, x: Inputs, y: ArrayLike) -> "Subject":
+        """On the trainer's device and in its type."""
         instance("trainer", trainer, Trainer, "pass localpc.Trainer(net)")
         graph = trainer.net.graph
-        net = Network(graph, "float64" if exact else trainer.net.dtype)
-        net.load_state(trainer.net.state())
-        net.to("cpu" if exact else trainer.device)
+        net = trainer.net.copy().to(trainer.device)
         inputs = checked_inputs(_on_host(x, trainer), graph, net.dtype)
         if len(inputs) < smallest_batch(graph):
             raise ValueError("x: batch norm needs 2 or more samples; pass more")
@@ -59,6 +58,19 @@ class Subject:
     @property
     def graph(self) -> Graph:
         return self.net.graph
+
+    @property
+    def settles(self) -> bool:
+        """Whether there is any inference whose rate matters."""
+        return bool(self.graph.hidden) and not isinstance(self.inference.schedule, Wave)
+
+    def exact(self) -> "Subject":
+        """In float64, on the CPU."""
+        net = Network(self.graph, "float64")
+        net.load_state(self.net.state())
+        x, targets = self.x.astype(net.dtype), self.targets.astype(net.dtype)
+        gradients = Weights(self.graph, net.weights.backend)
+        return replace(self, net=net, x=x, targets=targets, gradients=gradients)
 
     def but(self, **settings: Any) -> "Subject":
         """With another rule, schedule, number of steps or rate."""
@@ -121,7 +133,9 @@ class Stepper:
         self._reel = _Reel(subject.net.weights.backend.direct(), parts)
         phases = tuple(Phase("inference", part) for part in parts)
         weights, learns = subject.net.weights, Learning(subject.gradients, lambda *_: None)
-        self._executor = Executor(graph, replace(program, phases=phases), weights, learns, self._reel)
+        self._executor = Executor(
+            graph, replace(program, phases=phases), weights, learns, self._reel
+        )
         self._executor.run(subject.x, subject.targets)
         self._start, self._again, self._residuals, self._learn = self._reel.tapes[:4]
         self.taken = 0

@@ -2,16 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from localpc.csv_files import write_csv
 from localpc.divergence import BLOW_UP
-from neurons.checks import whole
+from neurons.checks import one_of, whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Floats: TypeAlias = NDArray[np.float64]
 LENGTHS = ("states", "predictions", "errors", "updates", "residuals")
+MOST_RECORDS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +64,8 @@ class Trace:
 
     def of(self, name: str, module: str) -> Floats:
         """One module's column of the lengths with this name, such as "errors"."""
-        return np.asarray(getattr(self, name)[:, self.columns(name).index(module)])
+        columns = self.columns(one_of("name", name, LENGTHS))
+        return np.asarray(getattr(self, name)[:, columns.index(one_of("module", module, columns))])
 
     def columns(self, name: str) -> tuple[str, ...]:
         return self.modules[name != "states" : -1 if name == "residuals" else None]
@@ -67,7 +74,8 @@ class Trace:
         """After the last step, and for JSON: None stands for what overflowed."""
         last = {name: getattr(self, name)[-1] for name in (*LENGTHS, "energy", "objective")}
         plain = {n: np.where(np.isinf(v), np.array(None), v).tolist() for n, v in last.items()}
-        return plain | {"diverged": self.diverged, "overflowed_by": self.overflowed_by}
+        verdict = {"diverged": self.diverged, "overflowed_by": self.overflowed_by}
+        return {"modules": list(self.modules), **plain, **verdict}
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """One for each step and module, for a table. None stands for what a module lacks."""
@@ -81,9 +89,24 @@ class Trace:
                 own = {name: by_module.get(module) for name, by_module in lengths.items()}
                 yield {"step": step, "module": module, **own, **totals}
 
+    def write_csv(self, path: str | Path) -> None:
+        write_csv(path, list(self.rows()))
+
+    def figure(self, title: str = "") -> "Figure":
+        from localpc.dynamics.figure import draw  # noqa: PLC0415 - matplotlib is slow to import
+
+        return draw(title, self)
+
     def __repr__(self) -> str:
         energies = f"energy {self.energy[0]:.3g} to {self.energy[-1]:.3g}"
         return f"Trace({len(self.modules)} modules, {self.steps[-1]} steps, {energies})"
+
+
+def spread_steps(steps: int) -> list[int]:
+    """All of them, or if there are many, some that are even on a log scale."""
+    if steps <= MOST_RECORDS:
+        return list(range(steps + 1))
+    return sorted({0, steps, *(int(steps ** (n / MOST_RECORDS)) for n in range(MOST_RECORDS))})
 
 
 def chosen_steps(at: Iterable[int] | None, steps: int) -> list[int]:

@@ -1,0 +1,170 @@
+"""`localpc lengths` and `diagnose`."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+import localpc
+from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
+from localpc.costs.comparison import DEFAULTS, option_variants
+from localpc.dynamics.diagnosis import MOST_SAMPLES, Diagnosis
+from localpc.dynamics.ensemble import Ensemble
+from localpc.dynamics.lengths import Lengths
+from localpc.dynamics.probes import some_samples
+from localpc.dynamics.trace import Trace
+from localpc.options import options_from
+from neurons.checks import whole
+from neurons.paths import checked_output
+
+FigureFile = Annotated[Path | None, typer.Option(help="Draw to this .png, .svg or .pdf.")]
+CsvFile = Annotated[Path | None, typer.Option(help="Write the recorded lengths to this file.")]
+SLOW = 1e11  # multiplications of a simulation
+COLUMNS = {"states": "state", "errors": "error", "updates": "gradient"}
+
+
+@explains_errors
+@takes_options(of=Ensemble)
+def lengths(
+    simulate: Annotated[bool, typer.Option(help="Run the engine beside the theory.")] = True,
+    figure: FigureFile = None,
+    csv: CsvFile = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Set the mean-field theory of a random chain beside the engine's simulation."""
+    figure, csv = _checked_files(figure, csv)
+    chain = Ensemble(**options)
+    if simulate and 2 * chain.steps * chain.layers * chain.samples * chain.width**2 > SLOW:
+        typer.echo(
+            "note: this is a long simulation; --no-simulate gives the theory alone", err=True
+        )
+    result = localpc.lengths(simulate=simulate, **options)
+    if figure:
+        result.figure().savefig(figure, dpi=150)
+    if csv:
+        result.write_csv(csv)
+    if as_json:
+        typer.echo(json.dumps(result.as_dict(), allow_nan=False))
+    else:
+        _print_lengths(result)
+
+
+@explains_errors
+@takes_options(dict.fromkeys(DEFAULTS))  # None shows what was not given, and is the run's to say
+def diagnose(
+    run: Annotated[Path | None, typer.Argument(help="Folder written by train --out.")] = None,
+    samples: Annotated[
+        int | None, typer.Option(help="Training samples: 32, or fewer for a large model.")
+    ] = None,
+    figure: FigureFile = None,
+    csv: CsvFile = None,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Predict whether inference diverges or starves a module, for a run or the options of train."""
+    figure, csv = _checked_files(figure, csv)
+    most = MOST_SAMPLES if samples is None else whole("samples", samples)
+    saved = None if run is None else localpc.load(run)
+    given = {name: value for name, value in options.items() if value is not None}
+    variant, *others = option_variants(saved, given).values()
+    if others:
+        raise ValueError("diagnose: it takes one rule and one schedule; name one of each")
+    chosen = options_from(variant).resolved()
+    data = chosen.load_data()
+    trainer = chosen.trainer(saved.net if saved else chosen.network(data))
+    result = localpc.diagnose(trainer, *some_samples(data, trainer, chosen.seed, most), samples)
+    inference = trainer.inference
+    title = (
+        f"{chosen.model} on {chosen.data}, {'trained' if saved else 'untrained'}: rule "
+        f"{chosen.rule}, {result.schedules[0].schedule}, T = {inference.steps}, rate "
+        f"{inference.rate:g}, {result.samples} samples"
+    )
+    if figure:
+        result.trace.figure(title).savefig(figure, dpi=150)
+    if csv:
+        result.trace.write_csv(csv)
+    if as_json:
+        typer.echo(json.dumps(result.as_dict(), allow_nan=False))
+    else:
+        typer.echo(title)
+        _print_diagnosis(result)
+
+
+def _checked_files(figure: Path | None, csv: Path | None) -> tuple[Path | None, Path | None]:
+    figure = figure and checked_output("figure", figure, (".png", ".svg", ".pdf"))
+    csv = csv and checked_output("csv", csv)
+    if figure and csv and figure.resolve() == csv.resolve():
+        raise ValueError("--figure and --csv name one file; give each its own")
+    return figure, csv
+
+
+def _print_lengths(result: Lengths) -> None:
+    typer.echo(result.settings.description)
+    _print_last_step(result.traces)
+    for name, trace in result.traces.items():
+        if trace.overflowed_by is not None:
+            typer.echo(f"{name}: diverged, and had overflowed by step {trace.overflowed_by:,}")
+        elif trace.diverged:
+            typer.echo(f"{name}: diverged; the energy grew to {trace.energy[-1]:.3g}")
+    if not result.theory:
+        typer.echo("note: the theory is of linear units, and is left out")
+    elif result.settings.weights == "gaussian":
+        typer.echo("note: the theory is exact for --weights orthogonal, and only a guide here")
+
+
+def _print_diagnosis(result: Diagnosis) -> None:
+    _print_table(
+        ["projection", "spectral norm", "as a matrix", "paper's estimate"],
+        ([n.projection, n.spectral_norm, n.matrix_norm, n.estimate] for n in result.norms),
+    )
+    _print_table(
+        ["schedule", "largest stable rate", "convergence factor", "steps to reach all"],
+        (
+            [
+                *(each.schedule, each.largest_stable_rate),
+                ("" if each.factor_settled else "about ") + _cell(each.factor, digits=5),
+                "never" if each.steps_to_reach is None else str(each.steps_to_reach),
+            ]
+            for each in result.schedules
+        ),
+    )
+    _print_last_step({"mean square": result.trace})
+    typer.echo()
+    for words in result.advice or ["no divergence or starvation is predicted at these weights"]:
+        typer.echo(words)
+
+
+def _print_last_step(traces: dict[str, Trace]) -> None:
+    def last(trace: Trace, name: str, module: str) -> float | None:
+        return trace.of(name, module)[-1] if module in trace.columns(name) else None
+
+    columns = [(name, source) for name in COLUMNS for source in traces]
+    _print_table(
+        ["module", *(f"{COLUMNS[name]}\n{source}" for name, source in columns)],
+        (
+            [f"{place} {module}", *(last(traces[source], n, module) for n, source in columns)]
+            for place, module in enumerate(next(iter(traces.values())).modules, 1)
+        ),
+    )
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"  # an ellipsis would hide an exponent
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    typer.echo()
+    Console(markup=False, highlight=False).print(table)
+
+
+def _cell(value: str | float | None, digits: int = 3) -> str:
+    if value is None or isinstance(value, str):
+        return value or "-"
+    return f"{value:.{digits}g}" if math.isfinite(value) else "overflow"

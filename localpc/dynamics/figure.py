@@ -1,0 +1,71 @@
+"""The figure of `localpc lengths` and `diagnose`: lengths by module, and by step."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from localpc.dynamics.trace import Floats, Trace
+
+SHOWN = {"states": "states", "errors": "errors", "updates": "weight gradients"}
+MOST_LINES = 4
+
+
+@rc_context({"axes.spines.top": False, "axes.spines.right": False})
+def draw(title: str, simulated: Trace | None, theory: Trace | None = None) -> Figure:
+    figure = Figure(figsize=(12, 6.5), layout="constrained")
+    columns = figure.subplots(2, len(SHOWN)).T
+    for (name, heading), (by_module, by_step) in zip(SHOWN.items(), columns, strict=True):
+        for trace, style in ((simulated, "-"), (theory, ":" if simulated else "-")):
+            if trace:
+                _by_module(by_module, trace, name, style)
+                _by_step(by_step, trace, name, style)
+        by_module.set(title=heading, xlabel="module, from the input", ylabel="log$_{10}$ length")
+        by_step.set(xlabel="step", ylabel="log$_{10}$ length")
+    for axes in figure.axes:
+        axes.legend(frameon=False, fontsize=8)
+    notes = ["Solid: simulated. Dotted: theory." if theory else ""] if simulated else ["Theory."]
+    notes.append("A length of zero is not drawn.")
+    for name, trace in (("simulation", simulated), ("theory", theory)):
+        if trace and trace.overflowed_by is not None:
+            notes.append(f"The {name} had overflowed by step {trace.overflowed_by:,}.")
+    figure.suptitle(title, size="medium", parse_math=False)
+    figure.supxlabel(" ".join(notes).strip(), size="small")
+    return figure
+
+
+def _by_module(axes: Any, trace: Trace, name: str, style: str) -> None:
+    places = [trace.modules.index(module) + 1 for module in trace.columns(name)]
+    for row, colour in _some(len(trace.steps), "viridis"):
+        label = f"step {trace.steps[row]:,}" if style == "-" else None
+        lengths, marker = _decades(getattr(trace, name)[row]), "." if label else ""
+        axes.plot(places, lengths, style + marker, ms=4, color=colour, label=label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _by_step(axes: Any, trace: Trace, name: str, style: str) -> None:
+    modules = trace.columns("errors")
+    for column, colour in _some(len(modules), "plasma"):
+        module = modules[column]
+        label = f"module {trace.modules.index(module) + 1}" if style == "-" else None
+        marker = "." if label and len(trace.steps) < 30 else ""
+        axes.plot(
+            trace.steps, _decades(trace.of(name, module)), style + marker, color=colour, label=label
+        )
+    if len(trace.steps) <= trace.steps[-1]:  # they were spread on a log scale
+        axes.set_xscale("symlog", linthresh=1)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _some(count: int, palette: str) -> list[tuple[int, Any]]:
+    """A few evenly spaced places, with the first and the last, and a colour for each."""
+    places = np.unique(np.linspace(0, count - 1, MOST_LINES).round().astype(int)).tolist()
+    return list(zip(places, colormaps[palette](np.linspace(0, 0.8, len(places))), strict=True))
+
+
+def _decades(lengths: Floats) -> Floats:
+    """A log axis would overflow on the hundreds of decades that a diverging run can span."""
+    return np.log10(np.where((lengths > 0) & np.isfinite(lengths), lengths, np.nan))
