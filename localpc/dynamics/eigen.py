@@ -27,7 +27,7 @@ CHECKS = (
     128,
     192,
     256,
-)  # each twice the last but one
+)
 MOST_NUMBERS = 1e8  # in the basis, unless that would leave fewer than `FEWEST_VECTORS`
 FEWEST_VECTORS = 16
 EXHAUSTED = 1e-5  # a new direction this small beside the map's size is rounding

@@ -112,14 +112,14 @@ class Ensemble:
         return Trainer(net, *settings, normalize=self.normalize)
 
     def batch(self) -> NDArray[np.float64]:
-        """Unit Gaussian values for each module. The first are the input, and the last the target."""
+        """Unit Gaussian values for each module, from the input to the target."""
         shape = self.layers, self.samples, self.width
         return np.random.default_rng([self.seed, 1]).standard_normal(shape)
 
     def simulate(self, steps: list[int]) -> Trace:
         if steps[-1] > MOST_SIMULATED:
             raise ValueError(
-                f"steps: a simulation takes at most {MOST_SIMULATED:,}; lower them, or do not simulate"
+                f"steps: a simulation takes at most {MOST_SIMULATED:,}; lower, or do not simulate"
             )
         trainer = self.trainer()
         x, *hidden, y = self.batch()

@@ -36,14 +36,18 @@ def arrivals(graph: Graph, schedule: Schedule) -> dict[str, int]:
 
 
 def starved(stepper: Stepper, trace: Trace, optimizer: Optimizer) -> list[Starved]:
-    """By the last row of a trace that `stepper` made."""
+    """By a trace that `stepper` made from its start."""
+    if trace.diverged or trace.errors[0, -1] < FITTED**2:
+        return []
+    return _starved_at_last(stepper, trace, optimizer)
+
+
+def _starved_at_last(stepper: Stepper, trace: Trace, optimizer: Optimizer) -> list[Starved]:
     graph, net = stepper.subject.graph, stepper.subject.net
 
     def size(name: str, module: str) -> float:
         return sqrt(trace.of(name, module)[-1])
 
-    if trace.diverged or sqrt(trace.of("errors", graph.output)[0]) < FITTED:
-        return []
     reached = arrivals(graph, stepper.subject.inference.schedule)
     rounding = 0.0 if stepper.keeps_errors else float(np.finfo(net.dtype).eps)
     strongest = sqrt(trace.updates[-1].max())
@@ -65,12 +69,12 @@ def starved(stepper: Stepper, trace: Trace, optimizer: Optimizer) -> list[Starve
 
 
 def steps_to_feed(stepper: Stepper, optimizer: Optimizer, most: int) -> int | None:
-    """Runs on, and gives a number of steps that starves no module, within a quarter of the least."""
+    """Runs on, a quarter further each time, until no module is starved."""
     while (steps := stepper.taken + stepper.taken // 4 + 1) <= most:
         trace = record(stepper, [steps])
         if trace.diverged:
             return None
-        if not starved(stepper, trace, optimizer):
+        if not _starved_at_last(stepper, trace, optimizer):
             return steps
     return None
 
