@@ -39,7 +39,9 @@ def on_growth(subject: Subject, limit: float | None, trace: Trace) -> Iterator[s
 def on_starvation(subject: Subject, starved: Sequence[Starved]) -> Iterator[str]:
     graph, inference = subject.graph, subject.inference
     needed = max(arrivals(graph, inference.schedule).values())
-    stronger = "raise steps or rate, or " if subject.settles else ""
+    stronger = larger = "raise steps or rate, or " if subject.settles else ""
+    if Starved(graph.output, "eps") in starved:  # its error is whole, so inference is not to blame
+        larger = "use fewer modules or larger weights, since the activity fades, or "
     causes = {
         "unreached": f"no error arrives in {inference.steps} steps; "
         + (
@@ -50,7 +52,7 @@ def on_starvation(subject: Subject, starved: Sequence[Starved]) -> Iterator[str]
         "rounding": f"the errors are lost to rounding in {subject.net.dtype}; {stronger}use "
         + ("rule meta" if subject.net.dtype == "float64" else "dtype float64 or rule meta"),
         "silent": "the gradient is zero on these samples; look for zero weights or silent units",
-        "eps": f"the gradient is below AdamW's eps; {stronger}lower eps",
+        "eps": f"the gradient is below AdamW's eps; {larger}lower eps",
         "faint": f"the gradient is below {FAINT:g} of the strongest; {stronger}use adamw",
     }
     for cause, words in causes.items():

@@ -15,8 +15,8 @@ from localpc.dynamics.probes import record
 from localpc.dynamics.stability import (
     Curvatures,
     convergence_factor,
+    exceeded_limit,
     largest_stable_rate,
-    surely_stable,
 )
 from localpc.dynamics.starvation import Starved, arrivals, starved, steps_to_feed
 from localpc.dynamics.stepping import Stepper, Subject
@@ -110,9 +110,7 @@ def warn_of_trouble(trainer: Trainer, x: Inputs, y: ArrayLike) -> None:
     subject = _few(Subject.of(trainer, x, y), None)
     stepper = Stepper(subject)
     trace = record(stepper, [0, subject.inference.steps])
-    curvature = Curvatures(subject, tolerance=0.1)
-    limit = None if surely_stable(subject, curvature) else largest_stable_rate(subject, curvature)
-    hungry = starved(stepper, trace, trainer.optimizer)
+    limit, hungry = exceeded_limit(subject), starved(stepper, trace, trainer.optimizer)
     for words in (*advice.on_growth(subject, limit, trace), *advice.on_starvation(subject, hungry)):
         warnings.warn(f"{words}. `localpc diagnose` says more", DynamicsWarning, stacklevel=2)
 

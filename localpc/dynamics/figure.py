@@ -11,6 +11,7 @@ from localpc.dynamics.trace import Floats, Trace
 
 SHOWN = {"states": "states", "errors": "errors", "updates": "weight gradients"}
 MOST_LINES = 4
+DOTTED = {"color": "black", "linestyle": ":", "linewidth": 1, "marker": ""}
 
 
 @rc_context({"axes.spines.top": False, "axes.spines.right": False})
@@ -18,14 +19,14 @@ def draw(title: str, simulated: Trace | None, theory: Trace | None = None) -> Fi
     figure = Figure(figsize=(12, 6.5), layout="constrained")
     columns = figure.subplots(2, len(SHOWN)).T
     for (name, heading), (by_module, by_step) in zip(SHOWN.items(), columns, strict=True):
-        for trace, style in ((simulated, "-"), (theory, ":" if simulated else "-")):
+        for trace, dotted in ((simulated, False), (theory, bool(simulated))):
             if trace:
-                _by_module(by_module, trace, name, style)
-                _by_step(by_step, trace, name, style)
+                _by_module(by_module, trace, name, dotted)
+                _by_step(by_step, trace, name, dotted)
         by_module.set(title=heading, xlabel="module, from the input", ylabel="log$_{10}$ length")
         by_step.set(xlabel="step", ylabel="log$_{10}$ length")
-    for axes in figure.axes:
-        axes.legend(frameon=False, fontsize=8)
+    for axes in columns[-1]:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     notes = ["Solid: simulated. Dotted: theory." if theory else ""] if simulated else ["Theory."]
     notes.append("A length of zero is not drawn.")
     for name, trace in (("simulation", simulated), ("theory", theory)):
@@ -36,24 +37,20 @@ def draw(title: str, simulated: Trace | None, theory: Trace | None = None) -> Fi
     return figure
 
 
-def _by_module(axes: Any, trace: Trace, name: str, style: str) -> None:
+def _by_module(axes: Any, trace: Trace, name: str, dotted: bool) -> None:
     places = [trace.modules.index(module) + 1 for module in trace.columns(name)]
     for row, colour in _some(len(trace.steps), "viridis"):
-        label = f"step {trace.steps[row]:,}" if style == "-" else None
-        lengths, marker = _decades(getattr(trace, name)[row]), "." if label else ""
-        axes.plot(places, lengths, style + marker, ms=4, color=colour, label=label)
+        style = DOTTED if dotted else {"color": colour, "label": f"step {trace.steps[row]:,}"}
+        _line(axes, places, getattr(trace, name)[row], style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _by_step(axes: Any, trace: Trace, name: str, style: str) -> None:
+def _by_step(axes: Any, trace: Trace, name: str, dotted: bool) -> None:
     modules = trace.columns("errors")
     for column, colour in _some(len(modules), "plasma"):
-        module = modules[column]
-        label = f"module {trace.modules.index(module) + 1}" if style == "-" else None
-        marker = "." if label and len(trace.steps) < 30 else ""
-        axes.plot(
-            trace.steps, _decades(trace.of(name, module)), style + marker, color=colour, label=label
-        )
+        label = f"module {trace.modules.index(modules[column]) + 1}"
+        style = DOTTED if dotted else {"color": colour, "label": label}
+        _line(axes, trace.steps, trace.of(name, modules[column]), style)
     if len(trace.steps) <= trace.steps[-1]:  # they were spread on a log scale
         axes.set_xscale("symlog", linthresh=1)
     else:
@@ -66,6 +63,7 @@ def _some(count: int, palette: str) -> list[tuple[int, Any]]:
     return list(zip(places, colormaps[palette](np.linspace(0, 0.8, len(places))), strict=True))
 
 
-def _decades(lengths: Floats) -> Floats:
-    """A log axis would overflow on the hundreds of decades that a diverging run can span."""
-    return np.log10(np.where((lengths > 0) & np.isfinite(lengths), lengths, np.nan))
+def _line(axes: Any, x: Any, lengths: Floats, style: dict[str, Any]) -> None:
+    # A log axis would overflow on the hundreds of decades that a diverging run can span.
+    decades = np.log10(np.where((lengths > 0) & np.isfinite(lengths), lengths, np.nan))
+    axes.plot(x, decades, **{"marker": "." if len(x) <= 30 else "", "ms": 5} | style)

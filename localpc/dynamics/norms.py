@@ -13,7 +13,6 @@ from localpc.dynamics.eigen import spectral_radius
 from localpc.dynamics.trace import Floats
 from localpc.network import Network
 from neurons.graph import Placed, chain
-from neurons.layers import Weighted
 from neurons.weights import Weights
 from schedules.executor import Executor
 from schedules.program import FeedBack, Phase, Predict, Program
@@ -34,9 +33,9 @@ def norms(net: Network) -> Iterator[Norm]:
     """Biases, activations, pools and batch norm are left out."""
     for projection in net.graph.projections:
         for placed in net.graph.layers_of(projection.name):
-            if isinstance(placed.layer, Weighted):
+            if "weight" in placed.arrays:
                 weights = net.weights.read(placed.key("weight")).astype(np.float64)
-                estimate = sum(map(sqrt, net.weights.fans[placed.key("weight")])) * weights.std()
+                estimate = sum(map(sqrt, (len(weights), weights[0].size))) * weights.std()
                 whole = _of_map(placed, placed.layer, weights)
                 matrix = _of_kernel(weights) if weights.ndim > 2 else whole
                 yield Norm(projection.name, float(estimate), matrix, whole)

@@ -13,7 +13,8 @@ from neurons.graph import Graph
 from schedules.program import Slot
 from schedules.sweeps import Group, Schedule
 
-BISECTIONS = 6
+STRIDE, MOST_STRIDES, BISECTIONS = 1.25, 40, 4  # a search ends within 1.4%
+TRIAL_RATE = 0.5**0.5  # at a round rate, a value may cancel out of its own update and be missed
 GROWS = 1.005  # a factor nearer to 1 could be a slow mode, roughly measured
 
 
@@ -64,7 +65,7 @@ class _Linearised:
         for _ in range(self.stepper.subject.inference.steps):
             self.stepper.step()
         moved = [(self.stepper.read(slot) - self.rest[slot]).ravel() for slot in part]
-        return np.concatenate(moved, dtype=np.float64) / scale
+        return np.asarray(np.concatenate(moved, dtype=np.float64) / scale)
 
 
 def convergence_factor(subject: Subject, tolerance: float = 0.05) -> Radius:
@@ -92,44 +93,57 @@ class Curvatures:
         rule = replace(rule, state_momentum=0.0) if rule.state_momentum else rule
         self._subject, self._tolerance = subject.but(rule=rule), tolerance
         self._known: dict[frozenset[str], float] = {}
+        self.frozen = False  # whether predictions were seen to stay as they start
 
     def __call__(self, group: Group) -> float:
         if frozenset(group) not in self._known:
-            step = _Linearised(self._subject.but(schedule=_Only(group), steps=1, rate=1.0))
-            self._known[frozenset(group)] = step.radius(self._tolerance, of_change=True).value
+            step = _Linearised(self._subject.but(schedule=_Only(group), steps=1, rate=TRIAL_RATE))
+            self.frozen = step.stepper.frozen
+            change = step.radius(self._tolerance, of_change=True)
+            self._known[frozenset(group)] = change.value / TRIAL_RATE
         return self._known[frozenset(group)]
 
 
 def largest_stable_rate(subject: Subject, curvature: Curvatures | None = None) -> float | None:
     """None if no rate is too large, or there is no rate.
 
-    Each phase is a gradient step for its own modules. By the theorem of Ostrowski and Reich, a
-    sweep of them converges exactly when each phase does: below 2 / its largest curvature.
+    Each phase is a gradient step for its own modules, and lowers the energy at any rate below 2 /
+    its largest curvature. That is the limit itself if the phases read the same backwards. In other
+    sweeps one phase may undo another's overshoot, or with momentum feed it, so they need a search.
     """
     if not subject.settles:
         return None
     cycle, curvature = subject.one_cycle(), curvature or Curvatures(subject)
     schedule, momentum = cycle.inference.schedule, cycle.inference.rule.state_momentum
     steps = range(cycle.inference.steps)
-    groups = {group for step in steps for group in schedule.phases(cycle.graph, step)}
-    if not (stiffest := max(map(curvature, groups), default=0.0)):
+    phases = [group for step in steps for group in schedule.phases(cycle.graph, step)]
+    if not (stiffest := max(map(curvature, phases), default=0.0)):
         return None
-    low, high = 2 * (1 - momentum) / stiffest, 2 * (1 + momentum) / stiffest
-    if not momentum or len(groups) == 1:
-        return high
-    # With momentum, one phase can drive the next into a growing swing, anywhere in this range.
-    unstable = high
-    for _ in range(BISECTIONS):
-        middle = (low * high) ** 0.5
-        if convergence_factor(cycle.but(rate=middle), tolerance=0.5).value > GROWS:
-            high = middle
-        else:
+    groups = len(set(phases))
+    mirrored = phases == phases[::-1] and len(phases) <= 2 * groups and not momentum
+    if groups == 1 or mirrored or curvature.frozen or np.isinf(stiffest):
+        return 2 * (1 + momentum) / stiffest
+    low = 2 * (1 - momentum) / stiffest
+    for _ in range(MOST_STRIDES):
+        if _grows(cycle.but(rate=low * STRIDE)):
+            break
+        low *= STRIDE
+    for halvings in range(1, BISECTIONS + 1):
+        if not _grows(cycle.but(rate=(middle := low * STRIDE ** (0.5**halvings)))):
             low = middle
-    return unstable if high == unstable else low
+    return low
 
 
-def surely_stable(subject: Subject, curvature: Curvatures) -> bool:
-    """A quick test, since no group of modules is stiffer than all of them together."""
-    inference = subject.inference
-    limit = 2 * (1 - inference.rule.state_momentum)
-    return not subject.settles or inference.rate * curvature(subject.graph.hidden) < limit
+def exceeded_limit(subject: Subject) -> float | None:
+    """The largest stable rate, only if the subject's is above it. Quick if it is far below."""
+    inference, curvature = subject.inference, Curvatures(subject, tolerance=0.1)
+    if not subject.settles:
+        return None
+    # No group of modules is stiffer than all of them together.
+    if inference.rate * curvature(subject.graph.hidden) < 2 * (1 - inference.rule.state_momentum):
+        return None
+    return largest_stable_rate(subject, curvature) if curvature.frozen or _grows(subject) else None
+
+
+def _grows(subject: Subject) -> bool:
+    return convergence_factor(subject, tolerance=0.5).value > GROWS

@@ -9,7 +9,6 @@ from localpc.dynamics.probes import record
 from localpc.dynamics.stepping import Stepper
 from localpc.dynamics.trace import Trace
 from neurons.graph import Graph
-from neurons.layers import Weighted
 from neurons.plasticity import AdamW, Optimizer
 from schedules.sweeps import Schedule
 
@@ -80,5 +79,5 @@ def steps_to_feed(stepper: Stepper, optimizer: Optimizer, most: int) -> int | No
 
 
 def _learns(graph: Graph, module: str) -> bool:
-    layers = (placed.layer for p in graph.incoming(module) for placed in graph.layers_of(p.name))
-    return any(isinstance(layer, Weighted) for layer in layers)
+    layers = (placed for p in graph.incoming(module) for placed in graph.layers_of(p.name))
+    return any("weight" in placed.arrays for placed in layers)

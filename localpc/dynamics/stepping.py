@@ -122,10 +122,8 @@ class Stepper:
         predictions = dict.fromkeys(op for op in chain(*steps) if isinstance(op, Predict))
         self._refresh = (*predictions, *compare.operations)
         set_before = {slot for op in chain(start, *steps[:1]) for slot in op.writes}
-        parts = [
-            *(start, self._refresh, tuple(self._listen())),
-            tuple(_undone(learning.operations, set_before)),
-        ]
+        measuring = self._listen(), _undone(learning.operations, set_before)
+        parts = [start, self._refresh, *(() if centred else tuple(part) for part in measuring)]
         places: dict[Operations, int] = {}  # equal steps share a tape
         self._places = [places.setdefault(step, len(parts) + len(places)) for step in self._steps]
         parts += places
