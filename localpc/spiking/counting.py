@@ -1,0 +1,127 @@
+"""A circuit's real spikes, as a ledger that `estimate` can price.
+
+Every neuron is charged for an update at every tick, as Brian2 makes it. Learning and the update
+are the engine's own lines, with the circuit's activity.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hardware.counting import tariff
+from hardware.counting.itemize import itemize
+from hardware.counting.ledger import UPDATE, Counts, Item, Ledger, Round, Work, added
+from hardware.counting.meter import Traffic, _learning, _transmission
+from localpc.spiking.codes import Code, Ternary
+from localpc.spiking.support import dense_of
+from localpc.spiking.timetable import Timetable
+from localpc.trainer import Trainer
+from schedules.program import Mix
+from schedules.site import Site
+
+THRESHOLD_TEST = Counts(adds=2, state_reads=2)
+FIRING = Counts(adds=1, state_writes=1)  # the sender notes what it has sent
+Values = Mapping[str, NDArray[Any]]
+
+
+class Tally:
+    """Of one run. Each method is told of one sample."""
+
+    def __init__(self, trainer: Trainer, code: Code, ticks: Timetable, learns: bool) -> None:
+        self._trainer, self._graph, self._code = trainer, trainer.net.graph, code
+        self._ticks = {"forward": len(ticks.forward)}
+        if learns:
+            self._ticks["inference"] = len(ticks.inference)
+        self._learns = learns
+        self._measured: dict[Item, Counts] = {}
+        self.spikes = 0
+
+    def count_phase(self, phase: str, forward: Values, back: Values, weights: Values) -> None:
+        """The spikes of each neuron that represents, and of each error neuron, by module."""
+        for module, fired in (*forward.items(), *back.items()):
+            self.spikes += int(fired.sum())
+            self._add(Item(phase, module, "integrate"), FIRING.times(int(fired.sum())))
+        for p in self._graph.projections:
+            live = weights[p.name] != 0
+            self._send(Item(phase, p.name, "predict"), forward[p.source], live.T)
+            if self._learns and p.source != self._graph.input:
+                self._send(Item(phase, p.name, "feed back"), back[p.target], live)
+
+    def count_learning(self, sent: Values, errors: Values, deltas: Values) -> None:
+        for module, values in errors.items():
+            active = Counts(neuron_updates_active=int(np.count_nonzero(values)))
+            self._add(Item("learning", module, "learn"), active)
+        for p in self._graph.projections:
+            heard, delta = sent[p.source], deltas[p.target]
+            senders, wrong = int(np.count_nonzero(heard)), int(np.count_nonzero(delta))
+            both = Traffic(heard.size * delta.size, senders, senders * delta.size, senders * wrong)
+            self._add(Item("learning", p.name, "learn", second_copy=True), _learning(both))
+            biases = wrong * ("bias" in dense_of(self._graph, p.name).arrays)
+            self._add(Item("learning", p.name, "learn"), _learning(both._replace(biases=biases)))
+
+    def ledger(self, samples: int) -> Ledger:
+        """Its dense counts are the real ones, so an estimate's range spans only the constants."""
+        trainer = self._trainer
+        fixed: dict[Item, Counts] = {}
+        rounds: Counter[Round] = Counter()
+        for phase, ticks in self._ticks.items():
+            fixed |= {item: Counts() for item in self._measured if item.phase == phase}
+            fixed |= {item: work.times(ticks) for item, work in self._each_tick(phase)}
+            rounds[tuple(item for item in fixed if item.phase == phase)] = ticks
+        if self._learns:
+            engine = itemize(self._graph, trainer.program, trainer.optimizer, None)
+            late = ("learning", UPDATE)
+            fixed |= {item: work for item, work in engine.fixed.items() if item.phase in late}
+            rounds.update({r: n for r, n in engine.rounds.items() if r[0].phase in late})
+        lines = {}
+        for item, work in fixed.items():
+            real = work.times(samples).plus(self._measured.get(item, Counts()))
+            lines[item] = Work(real, real)
+        sizes = trainer.net.dtype.itemsize, trainer.optimizer.memory
+        return Ledger(self._graph, lines, rounds, samples, samples * self._learns, *sizes)
+
+    def _send(self, item: Item, fired: NDArray[Any], live: NDArray[Any]) -> None:
+        """`live` is (sender, receiver): whether the weight is not zero."""
+        spikes, uses = int(fired.sum()), self._ticks[item.phase] * live.size
+        effective = int(fired @ live.sum(axis=1))
+        work = _transmission(Traffic(uses, spikes, spikes * live.shape[1], effective))
+        if isinstance(self._code, Ternary):  # a sign only adds; the receiver scales its sum
+            work = work._replace(multiplies=self._ticks[item.phase] * live.shape[1])
+        self._add(item, work)
+
+    def _add(self, item: Item, counts: Counts) -> None:
+        self._measured[item] = self._measured.get(item, Counts()).plus(counts)
+
+    def _each_tick(self, phase: str) -> Iterator[tuple[Item, Counts]]:
+        graph = self._graph
+        for module, shape in graph.shapes.items():
+            each = added(self._unit_work(module)).times(math.prod(shape))
+            layers = [*graph.layers_of(module)] if module != graph.input else []
+            layers += [dense_of(graph, p.name) for p in graph.incoming(module)]
+            work = [tariff.layer_forward(placed, self._learns) for placed in layers]
+            work += map(tariff.layer_backward, layers if self._learns else ())
+            yield Item(phase, module, "integrate"), added([each, *work])
+
+    def _unit_work(self, module: str) -> Iterator[Counts]:
+        """But for its bias and activation. A prediction needs no error neurons."""
+        graph, inference = self._graph, self._trainer.inference
+        neurons = 1 + (self._learns and module != graph.input)
+        yield Counts(neuron_updates=neurons, neuron_updates_active=neurons)
+        if drives := len(graph.incoming(module)):
+            yield Counts(adds=drives - 1, state_reads=drives, state_writes=1)
+        if module != graph.output:
+            yield THRESHOLD_TEST
+        if not self._learns or module == graph.input:
+            return
+        if any(p.source != graph.input for p in graph.incoming(module)):
+            yield THRESHOLD_TEST
+        site, rule = Site(graph, module), inference.rule
+        if module == graph.output:
+            operations = [*self._trainer.loss.compare(site)]
+        else:
+            operations = [*rule.integrate(site, inference.rate), *rule.compare(site)]
+        yield from (tariff.integration(each) for each in operations if isinstance(each, Mix))
