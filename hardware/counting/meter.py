@@ -118,13 +118,13 @@ class Meter(Probe):
         real = Traffic(every, wiring.senders(end, active), *wiring.reached(end, active, weights))
         dense = Traffic(every, uses * wiring.senders(end), every, every)
         if item.action != "learn":
-            return Work(_transmission(real), _transmission(dense))
+            return Work(transmission(real), transmission(dense))
         inputs, errors = (self._read(self._by_pixel[tapped, e][:uses]) for e in (SOURCE, TARGET))
         real = real._replace(effective=wiring.coincidences(inputs, errors))
         if "bias" in placed.arrays and not item.second_copy:
             real = real._replace(biases=int(errors.sum()))
             dense = dense._replace(biases=uses * math.prod(placed.output_shape))
-        return Work(_learning(real), _learning(dense))
+        return Work(learning(real), learning(dense))
 
     def _tally(self, tape: Tape, item: Item, values: Array, end: int = SOURCE) -> None:
         matrix = values.reshape(len(values), -1)
@@ -144,13 +144,13 @@ class Meter(Probe):
         return self.backend.download(tally, np.asarray).astype(np.int64)
 
 
-def _transmission(traffic: Traffic) -> Counts:
+def transmission(traffic: Traffic) -> Counts:
     reach = Counts(synops_dense=traffic.connections, synops_effective=traffic.effective)
     events = tariff.SYNAPTIC_EVENT.times(traffic.events)
     return added([reach, events, tariff.MESSAGE.times(traffic.messages)])
 
 
-def _learning(traffic: Traffic) -> Counts:
+def learning(traffic: Traffic) -> Counts:
     return added(
         [
             Counts(synops_dense=traffic.connections),

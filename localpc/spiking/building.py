@@ -122,8 +122,9 @@ class Builder:
         """The two neurons of a unit read each other directly."""
         pair = self.representations[name], self.errors[name]
         for reader, holder in (pair, pair[::-1]):
-            for variable in sorted(reader._linked_variables):
-                setattr(reader, variable, brian2.linked_var(holder, variable))
+            for variable, equation in reader.equations.items():
+                if "linked" in equation.flags:
+                    setattr(reader, variable, brian2.linked_var(holder, variable))
 
     def _synapses(self, projection: Projection) -> Any:
         number, model, pathways = self._number[projection.name], self._learner("w"), {}
@@ -155,8 +156,8 @@ class Builder:
 
     def _learner(self, *learned: str) -> list[str]:
         memory = [f"{name}_{kind}" for name in learned for kind in self._update.memory]
-        scalars = _declared("shared", *self._update.scalars)
-        return [*(f"{name} : 1" for name in (*learned, *memory)), *scalars]
+        scalars = [f"{name}_{kind}" for name in learned for kind in self._update.scalars]
+        return [*(f"{name} : 1" for name in (*learned, *memory)), *_declared("shared", *scalars)]
 
     def _learn(self, owner: Any, key: str, variable: str, gradient: str) -> None:
         update = dedent(self._update.statements).format(w=variable)

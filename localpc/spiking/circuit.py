@@ -162,9 +162,9 @@ class Circuit:
             _values(self.representations[self._graph.output], "z")[:] = target
             optimizer = self._trainer.optimizer
             scalars = optimizer.scalars(optimizer.lr * lr_scale, self._updates + 1)
-            for owner, _ in self._parts.places.values():
+            for owner, variable in self._parts.places.values():
                 for name, value in zip(update_of(optimizer).scalars, scalars, strict=True):
-                    _values(owner, name)[:] = value
+                    _values(owner, f"{variable}_{name}")[:] = value
 
     def _conduct(self, tally: Tally, learns: bool) -> Any:
         """One sample. It waits at a `yield` for the next start or end of a tick."""

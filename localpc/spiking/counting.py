@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hardware.counting import tariff
 from hardware.counting.itemize import itemize
 from hardware.counting.ledger import UPDATE, Counts, Item, Ledger, Round, Work, added
-from hardware.counting.meter import Traffic, _learning, _transmission
+from hardware.counting.meter import Traffic, learning, transmission
 from localpc.spiking.codes import Code, Ternary
 from localpc.spiking.support import dense_of
 from localpc.spiking.timetable import Timetable
@@ -59,9 +59,10 @@ class Tally:
             heard, delta = sent[p.source], deltas[p.target]
             senders, wrong = int(np.count_nonzero(heard)), int(np.count_nonzero(delta))
             both = Traffic(heard.size * delta.size, senders, senders * delta.size, senders * wrong)
-            self._add(Item("learning", p.name, "learn", second_copy=True), _learning(both))
+            mirrored = both._replace(messages=wrong, events=wrong * heard.size)
+            self._add(Item("learning", p.name, "learn", second_copy=True), learning(mirrored))
             biases = wrong * ("bias" in dense_of(self._graph, p.name).arrays)
-            self._add(Item("learning", p.name, "learn"), _learning(both._replace(biases=biases)))
+            self._add(Item("learning", p.name, "learn"), learning(both._replace(biases=biases)))
 
     def ledger(self, samples: int) -> Ledger:
         """Its dense counts are the real ones, so an estimate's range spans only the constants."""
@@ -88,7 +89,7 @@ class Tally:
         """`live` is (sender, receiver): whether the weight is not zero."""
         spikes, uses = int(fired.sum()), self._ticks[item.phase] * live.size
         effective = int(fired @ live.sum(axis=1))
-        work = _transmission(Traffic(uses, spikes, spikes * live.shape[1], effective))
+        work = transmission(Traffic(uses, spikes, spikes * live.shape[1], effective))
         if isinstance(self._code, Ternary):  # a sign only adds; the receiver scales its sum
             work = work._replace(multiplies=self._ticks[item.phase] * live.shape[1])
         self._add(item, work)

@@ -54,7 +54,7 @@ DYNAMICS: dict[type[Rule], Dynamics] = {
 
 
 class Update(NamedTuple):
-    """How the number {w} follows {w}_gradient."""
+    """How the number {w} follows {w}_gradient. Its other variables start with {w}_ too."""
 
     scalars: tuple[str, ...]  # shared variables, in the order of `Optimizer.scalars`
     memory: tuple[str, ...]  # in the order of the engine's
@@ -67,9 +67,9 @@ def update_of(optimizer: Optimizer) -> Update:
             ("lr", "keep", "mean_share", "square_share", "eps"),
             ("mean", "square"),
             """
-            {w}_mean += mean_share * ({w}_gradient - {w}_mean)
-            {w}_square += square_share * ({w}_gradient**2 - {w}_square)
-            {w} = keep * {w} - lr * {w}_mean / (sqrt({w}_square) + eps)
+            {w}_mean += {w}_mean_share * ({w}_gradient - {w}_mean)
+            {w}_square += {w}_square_share * ({w}_gradient**2 - {w}_square)
+            {w} = {w}_keep * {w} - {w}_lr * {w}_mean / (sqrt({w}_square) + {w}_eps)
             """,
         )
     assert isinstance(optimizer, SGD)
@@ -78,11 +78,13 @@ def update_of(optimizer: Optimizer) -> Update:
             ("lr", "decay", "momentum"),
             ("velocity",),
             """
-            {w}_velocity = momentum * {w}_velocity + {w}_gradient + decay * {w}
-            {w} -= lr * {w}_velocity
+            {w}_velocity = {w}_momentum * {w}_velocity + {w}_gradient + {w}_decay * {w}
+            {w} -= {w}_lr * {w}_velocity
             """,
         )
-    return Update(("lr", "decay", "momentum"), (), "{w} -= lr * ({w}_gradient + decay * {w})")
+    return Update(
+        ("lr", "decay", "momentum"), (), "{w} -= {w}_lr * ({w}_gradient + {w}_decay * {w})"
+    )
 
 
 def jump(code: Code, value: str) -> str:
