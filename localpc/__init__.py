@@ -23,6 +23,10 @@ from localpc.models import build
 from localpc.network import Network
 from localpc.options import Options
 from localpc.runs import Prediction, Run, load
+from localpc.spiking.bridge import to_brian2
+from localpc.spiking.codes import Graded, Rate, Ternary
+from localpc.spiking.recording import Recording
+from localpc.spiking.training import SpikingRun, spike
 from localpc.trainer import StepReport, Trainer
 from localpc.training import train
 from localpc.version import __version__
@@ -57,6 +61,8 @@ __all__ = [  # noqa: RUF022 - by topic
     # Dynamics
     "trace", "Trace", "Tracer", "lengths", "Lengths", "diagnose", "Diagnosis", "warn_of_trouble",
     "DynamicsWarning",
+    # Spikes, in Brian2
+    "spike", "SpikingRun", "to_brian2", "Recording", "Graded", "Ternary", "Rate",
     # Data
     "load_data", "Dataset", "Split", "Standardize", "Augment",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import localpc
-from localpc.cli import costing, dynamics, training, validating
+from localpc.cli import costing, dynamics, spiking, training, validating
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -37,5 +37,6 @@ for command in (
     costing.chips,
     dynamics.lengths,
     dynamics.diagnose,
+    spiking.spike,
 ):
     app.command()(command)

@@ -16,7 +16,10 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, f
 
 
 def takes_options(
-    defaults: Mapping[str, Any] | None = None, without: Collection[str] = (), of: Any = Options
+    defaults: Mapping[str, Any] | None = None,
+    without: Collection[str] = (),
+    of: Any = Options,
+    hidden: Collection[str] = (),
 ) -> Callable[[Command], Command]:
     """Give a command that accepts `**options` one flag for each field of `of`."""
 
@@ -26,7 +29,9 @@ def takes_options(
             if option.name in without:
                 continue
             flag = typer.Option(
-                help=option.metadata["help"], rich_help_panel=option.metadata["panel"]
+                help=option.metadata["help"],
+                rich_help_panel=option.metadata["panel"],
+                hidden=option.name in hidden,  # so that the command can refuse it with a reason
             )
             kind = str if option.name == "normalize" else option.type  # a number, or a word
             own.append(

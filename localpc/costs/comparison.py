@@ -56,7 +56,7 @@ def cost(
     `chip`, `rule` and `schedule` may be lists, or names with commas. Backprop is added to the
     rules. The counted runs in `beside` add their curves of accuracy against energy.
     """
-    chips = [load_chip(each) for each in _listed(known_chips() if chip == "all" else chip)]
+    chips = chosen_chips(chip)
     whole("samples", samples)
     saved = None if run is None else _opened(run)
     counted_runs = [(other, _opened(other)) for other in _listed(beside, may_be_empty=True)]
@@ -85,6 +85,10 @@ def cost(
         for c in counts.values()
     ]
     return CostReport(costs, curves, left_out, trained=saved is not None)
+
+
+def chosen_chips(chip: Chips) -> list[Chip]:
+    return [load_chip(each) for each in _listed(known_chips() if chip == "all" else chip)]
 
 
 def _listed(given: Any, may_be_empty: bool = False) -> list[Any]:

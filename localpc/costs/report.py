@@ -96,7 +96,7 @@ class CostReport:
             for cost in self.costs
         ]
         return {
-            "energy_j": _levels(self.energy_j),
+            "energy_j": levels(self.energy_j),
             "chip": costs[0]["chip"],
             "unknown": self.costs[0].training.unknown,
             "trained": self.trained,
@@ -126,11 +126,11 @@ class CostReport:
                 yield from (counted.settings() | about | row for row in ledger.rows())
 
 
-def _levels(value: Range | str | None) -> dict[str, Any]:
+def levels(value: Range | str | None) -> dict[str, Any]:
     return value._asdict() if isinstance(value, Range) else dict.fromkeys(Range._fields, value)
 
 
-def _verdict_record(estimate: Estimate) -> dict[str, Any]:
+def verdict_record(estimate: Estimate) -> dict[str, Any]:
     placement = estimate.placement
     size = {"cores": placement and placement.cores, "chips": placement and placement.chips}
     return size | asdict(estimate.verdict) | {"unknown": estimate.unknown}
@@ -140,16 +140,16 @@ def _estimate_record(cost: Cost, task: str) -> dict[str, Any]:
     estimate, ledger = getattr(cost, task), getattr(cost.counted, task)
 
     def table(values: Mapping[str, Range | str]) -> dict[str, Any]:
-        return {key: v if isinstance(v, str) else _levels(v) for key, v in values.items()}
+        return {key: v if isinstance(v, str) else levels(v) for key, v in values.items()}
 
     return {
-        "energy_j": _levels(estimate.energy_j),
+        "energy_j": levels(estimate.energy_j),
         "by_category": table(estimate.by_category),
         "by_phase": table(estimate.by_phase),
-        "latency_s": _levels(estimate.latency_s),
+        "latency_s": levels(estimate.latency_s),
         "latency_by_phase": table(estimate.latency_by_phase),
         "hops_by_phase": estimate.hops_by_phase,
-        **_verdict_record(estimate),
+        **verdict_record(estimate),
         "samples": ledger.samples,
         "per_sample": ledger.per_sample(),
         "per_update": ledger.per_update(),
@@ -158,7 +158,7 @@ def _estimate_record(cost: Cost, task: str) -> dict[str, Any]:
 
 def _curve_record(curve: Curve, accuracy: float | None) -> dict[str, Any]:
     def record(point: Point | None) -> dict[str, Any] | None:
-        return point._asdict() | {"energy_j": _levels(point.energy_j)} if point else None
+        return point._asdict() | {"energy_j": levels(point.energy_j)} if point else None
 
     whole = {"name": curve.name, "chip": curve.chip.name, "unknown": curve.unknown}
     asked = {} if accuracy is None else {"reaching": record(curve.reaching(accuracy))}
@@ -174,6 +174,6 @@ def _estimate_line(cost: Cost, task: str) -> dict[str, Any]:
     ranges |= {f"{phase}_s": estimate.latency_by_phase.get(phase) for phase in PHASES}
     line = {"chip": estimate.chip.name, **cost.counted.settings(), "task": task}
     for name, value in ranges.items():
-        line |= {f"{name}_{level}": amount for level, amount in _levels(value).items()}
+        line |= {f"{name}_{level}": amount for level, amount in levels(value).items()}
     line |= {f"{phase}_hops": estimate.hops_by_phase.get(phase) for phase in PHASES}
-    return line | _verdict_record(estimate)
+    return line | verdict_record(estimate)

@@ -1,9 +1,10 @@
 """From a trainer to a circuit."""
 
+# ruff: noqa: PLC0415 - the simulator and the circuit import Brian2
+
 from typing import TYPE_CHECKING
 
-from localpc.choices import named
-from localpc.spiking.codes import CODES, Code
+from localpc.spiking.codes import Code, choose_code
 from localpc.spiking.support import check_supported
 from localpc.trainer import Trainer
 from neurons.checks import one_of
@@ -18,15 +19,20 @@ def to_brian2(trainer: Trainer, code: str | Code = "graded", target: str = "nump
     """A copy of the trainer and its network, in Brian2.
 
     `code` is "graded", "ternary" or "rate", or an object such as `Graded(0.1, 0.01)`. The target
-    "cython" gives the same results faster, and needs a C++ compiler.
+    "cython" needs a C++ compiler, and is faster once it has compiled.
     """
     check_supported(trainer)
-    code = named("code", code, CODES, Code)
-    if type(code) not in CODES.values():
-        raise TypeError(f"code: there are no Brian2 equations for {type(code).__name__}")
-    one_of("target", target, TARGETS)
-    from localpc.spiking import circuit, simulator  # noqa: PLC0415 - they import Brian2
+    code = choose_code(code)
+    check_target(target)
+    from localpc.spiking.circuit import Circuit
 
-    if target == "cython":
-        simulator.check_compiler()
-    return circuit.Circuit(trainer, code, target)
+    return Circuit(trainer, code, target)
+
+
+def check_target(target: str) -> None:
+    """And that Brian2 is there."""
+    one_of("target", target, TARGETS)
+    from localpc.spiking.simulator import brian2
+
+    if target == "cython" and not brian2.CythonCodeObject.is_available():
+        raise ValueError("target: 'cython' needs a C++ compiler; install one, or use 'numpy'")

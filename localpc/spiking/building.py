@@ -28,12 +28,9 @@ class Builder:
         self._code, self._clock, self._sample_clock = code, clock, sample_clock
         self._dynamics = equations.DYNAMICS[type(trainer.inference.rule)]
         self._update = equations.update_of(trainer.optimizer)
-        self._number = {
-            part.name: index
-            for parts in (graph.modules, graph.projections)
-            for index, part in enumerate(parts)
-        }
-        self.plasticity: list[Any] = []  # what runs once a sample
+        self._number = {module.name: index for index, module in enumerate(graph.modules)}
+        self._number |= {p.name: index for index, p in enumerate(graph.projections)}
+        self.plasticity: list[Any] = []  # what runs once a sample, while the circuit learns
         self.places: dict[str, tuple[Any, str]] = {}  # of each learned array: an object's variable
         self.transient: list[tuple[Any, str]] = []  # what each sample starts from zero
 
@@ -162,7 +159,9 @@ class Builder:
     def _learn(self, owner: Any, key: str, variable: str, gradient: str) -> None:
         update = dedent(self._update.statements).format(w=variable)
         statements = f"{variable}_gradient = {gradient}\n{update}"
-        self.plasticity.append(owner.run_regularly(statements, clock=self._sample_clock, **LEARN))
+        runner = owner.run_regularly(statements, clock=self._sample_clock, **LEARN)
+        runner.active = False
+        self.plasticity.append(runner)
         self.places[key] = owner, variable
 
 

@@ -91,7 +91,7 @@ class Circuit:
         ticks = self.ticks if learns else len(self._timetable.forward)
         spikes = self._simulate(script(), samples * ticks, learns, record)
         if len(outputs) < samples:  # Brian2 turns Ctrl-C into an early return
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt(f"the circuit stopped after {len(outputs)} samples")
         ledger = None if isinstance(self.code, Rate) else tally.ledger(samples)
         forward = len(self._timetable.forward)
         return Recording(np.array(outputs), tally.spikes, ledger, ticks, forward, spikes)
@@ -146,6 +146,9 @@ class Circuit:
                 self.network.run(ticks * TICK, namespace={})
         finally:
             self._script = iter(())
+            for runner in self._parts.plasticity:
+                runner.active = False
+            brian2.Network._globally_running = False  # or, after an error, it swallows a Ctrl-C
             self.network.remove(*monitors.values())
         return [
             Spikes(
@@ -195,13 +198,13 @@ class Circuit:
                     _values(self.representations[name], "follow")[:] = name in tick.following
             yield
         if not isinstance(self.code, Rate):
-            fired = [_read(_senders(g), "fired") for g in (self.representations, self.errors)]
+            up, down = (_read(_senders(g), "fired") for g in (self.representations, self.errors))
             weights = {
                 name: values.reshape(dense_of(self._graph, name).arrays["weight"])
                 for name, values in _read(self.synapses, "w").items()
             }
-            tally.count_phase(phase, *fired, weights)
-            for counts in (*fired[0].values(), *fired[1].values()):
+            tally.count_phase(phase, up, down, weights)
+            for counts in (*up.values(), *down.values()):
                 counts[:] = 0
 
     def _check(self, outputs: NDArray[Any]) -> None:
@@ -233,7 +236,7 @@ def _senders(groups: dict[str, Any]) -> dict[str, Any]:
 def _checked_scales(lr_scale: ArrayLike, samples: int) -> list[float]:
     if np.shape(lr_scale) not in ((), (samples,)):
         raise ValueError(
-            f"lr_scale: has shape {np.shape(lr_scale)}; give one number, or {samples} for the samples"
+            f"lr_scale: has shape {np.shape(lr_scale)}; give one number, or one for each sample"
         )
     scales = np.broadcast_to(lr_scale, samples).tolist()
     return [number("lr_scale", scale, at_least=0, below=BLOW_UP) for scale in scales]

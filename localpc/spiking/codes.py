@@ -1,8 +1,13 @@
 """Codes: how a population tells its synapses its value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from localpc.choices import named
 from neurons.checks import number, positive, settle, whole
+
+# For a sample. From 10,000, Brian2 rounds a sample's first tick to the end of the one before.
+MOST_TICKS = 5_000
 
 
 class Code:
@@ -41,7 +46,20 @@ class Ternary(Code):
         for name in ("threshold", "error_threshold"):
             settle(self, **{name: positive(name, getattr(self, name))})
         settle(self, patience=whole("patience", self.patience, at_least=0))
-        number("patience", self.patience, below=10_000)
+        number("patience", self.patience, below=MOST_TICKS)
 
 
 CODES: dict[str, type[Code]] = {"graded": Graded, "ternary": Ternary, "rate": Rate}
+
+
+def choose_code(code: str | Code, **settings: Any) -> Code:
+    """The code, with each of `settings` that is not None replaced."""
+    chosen: Any = named("code", code, CODES, Code)
+    kind = type(chosen)
+    if kind not in CODES.values():
+        raise TypeError(f"code: there are no Brian2 equations for {kind.__name__}")
+    given = {name: value for name, value in settings.items() if value is not None}
+    if foreign := given.keys() - vars(chosen).keys():
+        raise ValueError(f"{min(foreign)}: code {kind.__name__} has no such setting; leave it out")
+    changed: Code = replace(chosen, **given)
+    return changed

@@ -16,7 +16,7 @@ except AttributeError as error:  # how Brian2 2.9 fails on NumPy 2.4
         name="brian2",
     ) from error
 
-__all__ = ["TICK", "brian2", "check_compiler", "generating"]
+__all__ = ["TICK", "brian2", "generating"]
 
 TICK = 1 * brian2.ms  # only a label: nothing in a circuit depends on it
 
@@ -29,8 +29,3 @@ def generating(target: str) -> Iterator[None]:
         yield
     finally:
         brian2.prefs.codegen.target = before
-
-
-def check_compiler() -> None:
-    if not brian2.CythonCodeObject.is_available():
-        raise ValueError("target: 'cython' needs a C++ compiler; install one, or use 'numpy'")

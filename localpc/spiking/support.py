@@ -12,13 +12,18 @@ from neurons.graph import Graph, Placed
 from neurons.layers import Dense, Flatten
 from neurons.plasticity import SGD, AdamW
 from schedules.losses import SquaredError
-from schedules.sweeps import SCHEDULES
+from schedules.sweeps import Alternating, Blocked, Jacobi, TopDown, Wave
 
 MOST_SYNAPSES = 10_000_000  # Brian2 keeps about 100 bytes for each while it runs
+SCHEDULES = (Blocked, Jacobi, TopDown, Alternating, Wave)
+OPTIMIZER_SETTINGS = ("lr", "weight_decay", "momentum", "betas", "eps")
+# What a trainer holds that decides how its results are computed, and not what they are.
+HOW = ("net", "device", "precision", "shortcuts", "shortened")
 
 
 def check_supported(trainer: Trainer) -> None:
     instance("trainer", trainer, Trainer, "pass localpc.Trainer(net, loss='mse', normalize=None)")
+    _check_kind("trainer", trainer, (Trainer,))
     _check_graph(trainer.net.graph)
     if (synapses := trainer.net.footprint.connections) > MOST_SYNAPSES:
         raise ValueError(
@@ -28,8 +33,9 @@ def check_supported(trainer: Trainer) -> None:
     rule = trainer.inference.rule
     _check_kind("rule", rule, DYNAMICS)
     _check_settings("rule", rule, known=())
-    _check_kind("schedule", trainer.inference.schedule, SCHEDULES.values())
+    _check_kind("schedule", trainer.inference.schedule, SCHEDULES)
     _check_kind("optimizer", trainer.optimizer, (SGD, AdamW))
+    _check_settings("optimizer", trainer.optimizer, OPTIMIZER_SETTINGS)
     if type(trainer.loss) is not SquaredError:
         raise ValueError(
             "loss: in a circuit, an error neuron sees only its own prediction and target, and so "
@@ -40,10 +46,7 @@ def check_supported(trainer: Trainer) -> None:
             "normalize: in a circuit, a synapse cannot see the spread of all the other weights; "
             "pass normalize=None"
         )
-    if getattr(trainer, "constraints", ()):
-        raise ValueError(
-            "constraints: a circuit has none but its own code for messages; leave them out"
-        )
+    _check_nothing_else(trainer)
 
 
 def dense_of(graph: Graph, projection: str) -> Placed:
@@ -53,6 +56,26 @@ def dense_of(graph: Graph, projection: str) -> Placed:
 def activation_of(graph: Graph, module: str) -> Activation:
     layers = (placed.layer for placed in graph.layers_of(module))
     return next((layer for layer in layers if isinstance(layer, Activation)), Identity())
+
+
+def _check_nothing_else(trainer: Trainer) -> None:
+    """The trainer must equal one that is made from only what a circuit reads."""
+    settling = trainer.inference
+    plain = Trainer(
+        *(trainer.net.copy(), settling.rule, settling.schedule, settling.steps, settling.rate),
+        loss="mse",
+        device="cpu",
+        normalize=None,
+        optimizer=trainer.optimizer,
+        shortcuts=False,
+    )
+    # A program differs because a setting does, and that is the one to name.
+    for name in sorted(vars(plain), key=lambda name: name == "program"):
+        if name[0] != "_" and name not in HOW and getattr(trainer, name) != getattr(plain, name):
+            raise ValueError(
+                f"{name}: there are no Brian2 equations for this setting; make the trainer "
+                "from only its rule, schedule, steps, rate, loss, normalize and optimizer"
+            )
 
 
 def _check_graph(graph: Graph) -> None:
@@ -72,7 +95,9 @@ def _check_graph(graph: Graph) -> None:
         _check_settings(projection.name, projection, known=("source", "target", "layers"))
         _check_settings(projection.name, projection.layers[-1], known=("units", "bias"))
     for module in graph.modules:
-        _check_settings(module.name, module, known=("name", "layers"))
+        _check_settings(module.name, module, known=("name", "layers", "shape"))
+        if module.name != graph.input and not graph.incoming(module.name):
+            raise ValueError(f"{module.name}: a circuit's forward pass never reaches it; remove it")
         for layer in module.layers:
             _check_kind(module.name, layer, RESPONSES)
         if len(module.layers) > 1:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from localpc.spiking.codes import Code
+from localpc.spiking.codes import MOST_TICKS, Code
 from localpc.spiking.equations import DYNAMICS
 from neurons.graph import Graph
 from schedules.compiler import Inference
@@ -37,4 +37,9 @@ def timetable(graph: Graph, inference: Inference, code: Code) -> Timetable:
     for step in range(inference.steps):
         for group in inference.schedule.phases(graph, step):
             settling += [Tick(moving=group), *pause]
+    if (ticks := len(forward) + len(settling)) > MOST_TICKS:
+        raise ValueError(
+            f"steps: a sample would take {ticks:,} ticks, and a circuit allows {MOST_TICKS:,}; "
+            "use fewer steps, or less patience"
+        )
     return Timetable(forward, settling)
