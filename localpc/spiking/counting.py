@@ -5,7 +5,7 @@ are the engine's own lines, with the circuit's activity.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -37,14 +37,18 @@ class Tally:
         if learns:
             self._ticks["inference"] = len(ticks.inference)
         self._learns = learns
-        self._measured: dict[Item, Counts] = {}
-        self.spikes = 0
+        self._fired: Counter[Item] = Counter()
+        self._wrong: Counter[Item] = Counter()  # error neurons that were not zero
+        self._traffic: dict[Item, list[Traffic]] = defaultdict(list)
+
+    @property
+    def spikes(self) -> int:
+        return self._fired.total()
 
     def count_phase(self, phase: str, forward: Values, back: Values, weights: Values) -> None:
         """The spikes of each neuron that represents, and of each error neuron, by module."""
         for module, fired in (*forward.items(), *back.items()):
-            self.spikes += int(fired.sum())
-            self._add(Item(phase, module, "integrate"), FIRING.times(int(fired.sum())))
+            self._fired[Item(phase, module, "integrate")] += int(fired.sum())
         for p in self._graph.projections:
             live = weights[p.name] != 0
             self._send(Item(phase, p.name, "predict"), forward[p.source], live.T)
@@ -53,24 +57,23 @@ class Tally:
 
     def count_learning(self, sent: Values, errors: Values, deltas: Values) -> None:
         for module, values in errors.items():
-            active = Counts(neuron_updates_active=int(np.count_nonzero(values)))
-            self._add(Item("learning", module, "learn"), active)
+            self._wrong[Item("learning", module, "learn")] += int(np.count_nonzero(values))
         for p in self._graph.projections:
             heard, delta = sent[p.source], deltas[p.target]
             senders, wrong = int(np.count_nonzero(heard)), int(np.count_nonzero(delta))
             both = Traffic(heard.size * delta.size, senders, senders * delta.size, senders * wrong)
             mirrored = both._replace(messages=wrong, events=wrong * heard.size)
-            self._add(Item("learning", p.name, "learn", second_copy=True), learning(mirrored))
+            self._traffic[Item("learning", p.name, "learn", second_copy=True)].append(mirrored)
             biases = wrong * ("bias" in dense_of(self._graph, p.name).arrays)
-            self._add(Item("learning", p.name, "learn"), learning(both._replace(biases=biases)))
+            self._traffic[Item("learning", p.name, "learn")].append(both._replace(biases=biases))
 
     def ledger(self, samples: int) -> Ledger:
         """Its dense counts are the real ones, so an estimate's range spans only the constants."""
-        trainer = self._trainer
+        trainer, measured = self._trainer, dict(self._measured(samples))
         fixed: dict[Item, Counts] = {}
         rounds: Counter[Round] = Counter()
         for phase, ticks in self._ticks.items():
-            fixed |= {item: Counts() for item in self._measured if item.phase == phase}
+            fixed |= {item: Counts() for item in measured if item.phase == phase}
             fixed |= {item: work.times(ticks) for item, work in self._each_tick(phase)}
             rounds[tuple(item for item in fixed if item.phase == phase)] = ticks
         if self._learns:
@@ -80,7 +83,7 @@ class Tally:
             rounds.update({r: n for r, n in engine.rounds.items() if r[0].phase in late})
         lines = {}
         for item, work in fixed.items():
-            real = work.times(samples).plus(self._measured.get(item, Counts()))
+            real = work.times(samples).plus(measured.get(item, Counts()))
             lines[item] = Work(real, real)
         sizes = trainer.net.dtype.itemsize, trainer.optimizer.memory
         return Ledger(self._graph, lines, rounds, samples, samples * self._learns, *sizes)
@@ -89,13 +92,22 @@ class Tally:
         """`live` is (sender, receiver): whether the weight is not zero."""
         spikes, uses = int(fired.sum()), self._ticks[item.phase] * live.size
         effective = int(fired @ live.sum(axis=1))
-        work = transmission(Traffic(uses, spikes, spikes * live.shape[1], effective))
-        if isinstance(self._code, Ternary):  # a sign only adds; the receiver scales its sum
-            work = work._replace(multiplies=self._ticks[item.phase] * live.shape[1])
-        self._add(item, work)
+        self._traffic[item].append(Traffic(uses, spikes, spikes * live.shape[1], effective))
 
-    def _add(self, item: Item, counts: Counts) -> None:
-        self._measured[item] = self._measured.get(item, Counts()).plus(counts)
+    def _measured(self, samples: int) -> Iterator[tuple[Item, Counts]]:
+        """The work that depends on activity."""
+        yield from ((item, FIRING.times(spikes)) for item, spikes in self._fired.items())
+        yield from ((item, Counts(neuron_updates_active=n)) for item, n in self._wrong.items())
+        for item, each in self._traffic.items():
+            traffic = Traffic(*map(sum, zip(*each, strict=True)))
+            if item.action == "learn":
+                yield item, learning(traffic)
+            elif isinstance(self._code, Ternary):  # a sign only adds; the receiver scales its sum
+                sums = dense_of(self._graph, item.part).arrays["weight"][item.action == "feed back"]
+                scalings = samples * self._ticks[item.phase] * sums
+                yield item, transmission(traffic)._replace(multiplies=scalings)
+            else:
+                yield item, transmission(traffic)
 
     def _each_tick(self, phase: str) -> Iterator[tuple[Item, Counts]]:
         graph = self._graph

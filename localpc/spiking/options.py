@@ -13,12 +13,11 @@ TAKEN = (
     *("epochs", "seed"),
 )
 DEFAULTS: dict[str, Any] = {
-    "model": "mlp:32,32",
-    "activation": "tanh",
+    "model": "mlp:64,32",
     "optimizer": "sgd",
-    "epochs": 3,
+    "epochs": 2,
 }
-SGD_LR = 0.02
+SGD_LR = 0.05
 SWEEPS = {"steps": 5, "rate": 0.5}  # few and large, since each costs ticks
 # The values that these may have, of which the first is used, and the reason.
 FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
