@@ -107,6 +107,7 @@ def test_the_counts_are_those_that_a_users_own_objects_see(code, rule):
     assert np.array_equal(dots[0], np.column_stack([pixels.ticks, pixels.neurons]))
 
 
+@pytest.mark.usefixtures("_own_objects_on_numpy")
 def test_a_user_can_drive_a_module_from_neurons_of_their_own():
     trainer = trainer_for(mlp((4, 3)))
     circuit, (x, _) = localpc.to_brian2(trainer), batch(trainer.net)

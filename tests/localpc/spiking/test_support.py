@@ -42,7 +42,7 @@ class Mine(localpc.Meta):
         ({"rule": Mine()}, "no Brian2 equations for Mine"),
         ({"rule": localpc.Meta(learn_from="relaxed")}, "learn_from = 'relaxed'"),
         ({"rule": localpc.PC(state_momentum=0.5)}, "state_momentum = 0.5"),
-        ({"steps": 3000}, "6,006 ticks"),
+        ({"code": localpc.Ternary(patience=3000)}, "6,046 ticks"),
         ({"code": "grade"}, "did you mean 'graded'"),
         ({"target": "cpp"}, "choose from numpy, cython"),
     ],

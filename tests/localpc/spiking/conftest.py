@@ -1,0 +1,12 @@
+import brian2
+import pytest
+
+brian2.prefs.logging.warn_for_unused_objects = False  # some circuits are built only to refuse
+
+
+@pytest.fixture
+def _own_objects_on_numpy():
+    """A circuit chooses its target, but a test's own objects would take a minute to compile."""
+    brian2.prefs.codegen.target = "numpy"
+    yield
+    brian2.prefs.codegen.target = "auto"
