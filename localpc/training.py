@@ -38,11 +38,7 @@ def train(
     The run is saved to `out` after each epoch. With `resume`, one that is there carries on, and
     gives the options that are left out. `data` may be anything that `load_data` takes.
     """
-    source = None
-    if isinstance(options.get("data"), Path):
-        options["data"] = user_path(options["data"]).absolute()  # never taken for a known name
-    elif not isinstance(options.get("data"), str | None):
-        source, options["data"] = options["data"], FROM_PYTHON
+    source = take_source(options)
     if flag("resume", resume) and out is None:
         raise ValueError("resume: it needs the run's folder; name that with --out")
     with ExitStack() as stack:
@@ -64,6 +60,16 @@ def train(
             plans = resuming.replanned(stored, chosen, progress.updates)
             run = replace(stored, options=chosen, replanned=plans)
         return _finish(run, trainer, data, progress, path, watcher or Watcher())
+
+
+def take_source(options: dict[str, Any]) -> Any:
+    """Data that are objects, for `load_data`. It leaves a plain value in their place."""
+    source = None
+    if isinstance(options.get("data"), Path):
+        options["data"] = user_path(options["data"]).absolute()  # never taken for a known name
+    elif not isinstance(options.get("data"), str | None):
+        source, options["data"] = options["data"], FROM_PYTHON
+    return source
 
 
 def _new_run(options: Options, data: Dataset, trainer: Trainer) -> Run:

@@ -21,6 +21,7 @@ from localpc.spiking.codes import Code, choose_code
 from localpc.spiking.options import spiking_options
 from localpc.spiking.recording import Recording
 from localpc.trainer import Trainer
+from localpc.training import take_source
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -133,9 +134,10 @@ def spike(
     code = choose_code(
         code, threshold=threshold, error_threshold=error_threshold, patience=patience
     )
+    source = take_source(options)
     o: Any = spiking_options(options)
     check_target(target)
-    data = o.load_data()
+    data = o.load_data(source)
     net = o.network(data)
     circuit = to_brian2(o.trainer(net), code, target)
     schedule, done, updates = LrSchedule(o.lr_schedule, o.warmup), 0, o.epochs * len(data.train)

@@ -1,7 +1,7 @@
 import brian2
 import pytest
 
-brian2.prefs.logging.warn_for_unused_objects = False  # some circuits are built only to refuse
+brian2.BrianLogger.suppress_name("unused_brian_object")  # some circuits only refuse
 
 
 @pytest.fixture

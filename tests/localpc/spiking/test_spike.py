@@ -60,9 +60,10 @@ def test_the_command_prices_the_spikes_and_overwrites_no_picture(run):
     assert result["spikes_per_sample"] == run.training.spikes / 400
     assert result["synaptic_events"]["prediction"] < 64 * 24 + 24 * 10
     truenorth, loihi2 = result["chips"]
-    for task in ("training", "prediction", "backprop"):  # its one figure is 26 pJ an event
-        joules = 26e-12 * result["synaptic_events"][task]
-        assert truenorth[task]["energy_j"]["mid"] == pytest.approx(joules, rel=1e-9)
+    # Its one figure is 26 pJ an event, and its second copy of the last weights learns too.
+    for task, copied in (("training", 240), ("prediction", 0), ("backprop", 240)):
+        picojoules = 26 * (result["synaptic_events"][task] + copied)
+        assert 1e12 * truenorth[task]["energy_j"]["mid"] == pytest.approx(picojoules)
     assert loihi2["training"]["energy_j"]["mid"] is None
     assert (Path("raster.png").read_text(), result["figure"]) == ("mine", "raster-2.png")
     assert imread("raster-2.png").std() > 0
@@ -79,11 +80,10 @@ def test_the_table_for_people(run, capsys):
 def test_a_whole_run_of_the_rate_code_is_the_engines(monkeypatch):
     data = localpc.load_data("digits")
     small = localpc.Dataset(data.train[:5], data.test[:4], data.classes)
-    monkeypatch.setattr(localpc.Options, "load_data", lambda _: small)
     monkeypatch.setattr(training, "AT_ONCE", 4)
     options = {"model": "mlp:4", "dtype": "float64", "epochs": 2, "seed": 3}
-    ours = localpc.spike(code="rate", **options)
-    theirs = localpc.train(**vars(spiking_options(options)))
+    ours = localpc.spike(code="rate", data=small, **options)
+    theirs = localpc.train(**vars(spiking_options(options)) | {"data": small})
     assert_close(ours.net.state(), theirs.net.state())
     assert [e.training.accuracy for e in ours.history] == [e.train_accuracy for e in theirs.history]
     assert not np.allclose(ours.net.parameters()[0], ours.options.network(small).parameters()[0])
