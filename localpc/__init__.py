@@ -27,6 +27,8 @@ from localpc.spiking.bridge import to_brian2
 from localpc.spiking.codes import Graded, Rate, Ternary
 from localpc.spiking.recording import Recording
 from localpc.spiking.training import SpikingRun, spike
+from localpc.sweeps.driver import Sweep, sweep
+from localpc.sweeps.reporting.report import Report, report
 from localpc.trainer import StepReport, Trainer
 from localpc.training import train
 from localpc.version import __version__
@@ -63,6 +65,8 @@ __all__ = [  # noqa: RUF022 - by topic
     "DynamicsWarning",
     # Spikes, in Brian2
     "spike", "SpikingRun", "to_brian2", "Recording", "Graded", "Ternary", "Rate",
+    # Sweeps
+    "sweep", "Sweep", "report", "Report",
     # Data
     "load_data", "Dataset", "Split", "Standardize", "Augment",
 ]  # fmt: skip

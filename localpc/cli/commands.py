@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import localpc
-from localpc.cli import costing, dynamics, spiking, training, validating
+from localpc.cli import costing, dynamics, reporting, spiking, sweeping, training, validating
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -38,5 +38,7 @@ for command in (
     dynamics.lengths,
     dynamics.diagnose,
     spiking.spike,
+    sweeping.sweep,
+    reporting.report,
 ):
     app.command()(command)

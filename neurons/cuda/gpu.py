@@ -132,6 +132,15 @@ def open_gpu() -> Gpu:
     return gpu
 
 
+def gpu_addresses() -> list[str]:
+    """The bus address of each GPU that this process sees, if the first one works."""
+    try:
+        cuda = open_gpu()._cupy.cuda
+    except NoGpuError:
+        return []
+    return [cuda.runtime.deviceGetPCIBusId(n) for n in range(cuda.runtime.getDeviceCount())]
+
+
 def _try_out(gpu: Gpu) -> None:
     twos, square = gpu.zeros((2, 2), np.float32), gpu.zeros((2, 2), np.float32)
     ones = gpu.copy_of(np.ones((2, 2), np.float32))

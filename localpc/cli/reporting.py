@@ -1,0 +1,73 @@
+"""`localpc report`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+
+import localpc
+from hardware.pricing.chips import DEFAULT_CHIP
+from localpc.cli.plumbing import JsonFlag, explains_errors, fail
+from localpc.sweeps.reporting.tables import WORDS, Section
+from neurons.paths import checked_output, user_path
+
+UNFOLDED = 160  # columns, for output that goes to a file
+
+
+@explains_errors
+def report(
+    folder: Annotated[Path, typer.Argument(help="Folder of a sweep, or of other runs.")],
+    epoch: Annotated[
+        str, typer.Option(help="last, or validation for each run's best on that split.")
+    ] = "last",
+    against: Annotated[
+        str | None, typer.Option(help="Group to test the others against; by default the first.")
+    ] = None,
+    chip: Annotated[str, typer.Option(help="Chip that prices counted runs.")] = DEFAULT_CHIP,
+    csv: Annotated[Path | None, typer.Option(help="Write a line for each group here.")] = None,
+    markdown: Annotated[Path | None, typer.Option(help="Write the tables here.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write one page with figures here.")] = None,
+    figures: Annotated[Path | None, typer.Option(help="Draw PDF files into this folder.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Group runs that differ only in their seed, and give their accuracies and U tests."""
+    asked = {"csv": csv, "markdown": markdown, "html": html}
+    files = {form: checked_output(form, file) for form, file in asked.items() if file}
+    if len({file.resolve() for file in files.values()}) < len(files):
+        fail("two of --csv, --markdown and --html name one file; give each its own")
+    if figures and user_path(figures).is_file():
+        fail(f"figures: {figures} is a file; name a folder")
+    result = localpc.report(folder, epoch=epoch, against=against, chip=chip)
+    for form, file in files.items():
+        getattr(result, f"write_{form}")(file)
+    if figures:
+        user_path(figures).mkdir(parents=True, exist_ok=True)
+        for name, figure in result.figures().items():
+            figure.savefig(user_path(figures) / f"{name}.pdf")
+    if as_json:
+        typer.echo(json.dumps(result.as_dict(), allow_nan=False))
+    else:
+        for index, section in enumerate(result.sections()):
+            _print(section, gap=index > 0)
+
+
+def _print(section: Section, gap: bool) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = UNFOLDED
+    console.print("\n" * gap + section.title, style="bold")
+    if section.rows:
+        # Cells fold, since a number that was cut short would be a wrong one.
+        columns = (
+            Column(name, justify="left" if name in WORDS else "right", overflow="fold")
+            for name in section.rows[0]
+        )
+        table = Table(*columns, box=None, pad_edge=False)
+        for row in section.rows:
+            table.add_row(*row.values())
+        console.print(table)
+    for note in section.notes:
+        console.print(note, style="dim", soft_wrap=True)
