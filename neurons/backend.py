@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from neurons.graph import Placed
 from neurons.layers import Role, Shape, Window
 from neurons.layout import WeightAxes, stored_shape
+from neurons.pointwise import Pointwise
 
 Array: TypeAlias = Any  # lives on the back end's device; slices and reshapes as NumPy's do
 Tape: TypeAlias = Any  # a callable of the back end's own kind
@@ -162,6 +163,14 @@ class Backend(ABC):
     @abstractmethod
     def mix(self, tape: Tape, out: Array, terms: Terms) -> None:
         """out = the sum of factor * array. `out` may be one of the arrays."""
+
+    @abstractmethod
+    def apply(self, tape: Tape, out: Array, what: Pointwise, verdict: Array = None) -> None:
+        """out = a function, unit by unit. Given a verdict, nothing changes unless it is 0."""
+
+    @abstractmethod
+    def total(self, tape: Tape, out: Array, values: Array) -> None:
+        """Every unit of a sample in `out` = the sum of that sample's `values`."""
 
     @abstractmethod
     def softmax(self, tape: Tape, out: Array, logits: Array) -> None: ...

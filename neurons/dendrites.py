@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from neurons.backend import Array, Backend, Setting, Tape
 from neurons.graph import Graph
-from neurons.layers import Conv, Dense
+from neurons.layers import Weighted
 from neurons.layout import stored_shape
 from neurons.pathway import Pathway
 
@@ -21,9 +21,9 @@ class Backward:
 
 
 class Dendrites:
-    """A lone projection and the module's own layers make one pathway, so that they fuse.
+    """A lone forward projection and the module's own layers make one pathway, so that they fuse.
 
-    With several projections, each keeps its latest drive, and the module's layers act on the sum.
+    Otherwise each projection keeps its latest drive, and the module's layers act on the sum.
     """
 
     def __init__(self, backend: Backend, graph: Graph, module: str, setting: Setting) -> None:
@@ -33,12 +33,12 @@ class Dendrites:
         self._synapses_first = {
             name
             for name in names
-            if any(isinstance(placed.layer, Dense | Conv) for placed in graph.layers_of(name)[:1])
+            if any(isinstance(placed.layer, Weighted) for placed in graph.layers_of(name)[:1])
         }
         self._sources: dict[str, Array] = {}
         self._drives: dict[str, Array] = {}
         self._response: Pathway | None = None
-        if len(names) == 1:
+        if len(names) == 1 and graph.runs_forward(graph.incoming(module)[0]):
             self._branches = {names[0]: Pathway(backend, graph.layers_of(names[0]) + own, setting)}
             return
         self._branches = {name: Pathway(backend, graph.layers_of(name), setting) for name in names}

@@ -3,12 +3,14 @@
 prediction of a module = its layers( sum over incoming projections of their layers(activity) )
 """
 
+import copy
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from neurons.checks import one_of, settle, whole
-from neurons.layers import Conv, Dense, Layer, Role, Shape
+from neurons.checks import one_of, positive, settle
+from neurons.layers import Layer, Role, Shape, Weighted, checked_shape
 
 
 @dataclass(frozen=True)
@@ -16,17 +18,23 @@ class Module:
     """A representation population and a separate error population, of one shape.
 
     `layers` turn the summed input into the module's prediction: an activation and a pool, say.
+    `shape` is needed only where no projection gives it. `precision` weighs the module's errors.
     """
 
     name: str
     layers: Sequence[Layer] = ()
+    shape: Shape | None = None
+    precision: float = 1.0
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.isidentifier()):
             raise ValueError(f"Module.name: use letters, digits and underscores, got {self.name!r}")
         settle(self, layers=_checked_layers(self.name, self.layers))
-        if any(isinstance(layer, Dense | Conv) for layer in self.layers):
+        if any(isinstance(layer, Weighted) for layer in self.layers):
             raise ValueError(f"{self.name}: a module holds no synapses; move them to a projection")
+        settle(self, precision=positive(f"{self.name}: precision", self.precision))
+        if self.shape is not None:
+            settle(self, shape=checked_shape(self.shape, f"{self.name}: shape"))
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,9 @@ class Projection:
 
     def __post_init__(self) -> None:
         settle(self, layers=_checked_layers(self.name, self.layers))
-        if sum(isinstance(layer, Dense | Conv) for layer in self.layers) > 1:
+        if sum(isinstance(layer, Weighted) for layer in self.layers) > 1:
             raise ValueError(
-                f"{self.name}: has more than one Dense or Conv; put a module between them"
+                f"{self.name}: has more than one layer of synapses; put a module between them"
             )
 
     @property
@@ -80,7 +88,7 @@ class Graph:
     """Modules in order, from the input to the output, and the projections that join them.
 
     A projection runs forward if its source comes before its target. Any other makes the graph
-    recurrent. Shapes follow from `input_shape` along the forward ones.
+    recurrent. Shapes follow from `input_shape` along the projections.
     """
 
     def __init__(
@@ -99,8 +107,10 @@ class Graph:
         for projection in self.projections:
             self._incoming[projection.target].append(projection)
             self._outgoing[projection.source].append(projection)
+        # The modules that are free to move while both ends are clamped.
+        self.hidden = tuple(self._position)[1:-1]
         self._check_wiring()
-        self.shapes: dict[str, Shape] = {self.input: self.input_shape}
+        self.shapes: dict[str, Shape] = {}
         self._placed: dict[str, tuple[Placed, ...]] = {}
         self._infer_shapes()
 
@@ -109,9 +119,15 @@ class Graph:
         return self.shapes[self.output]
 
     @property
-    def hidden(self) -> tuple[str, ...]:
-        """The modules that are free to move while both ends are clamped."""
-        return tuple(module.name for module in self.modules[1:-1])
+    def predicted(self) -> tuple[str, ...]:
+        """The modules with errors. A clamped input that nothing predicts needs none."""
+        unpredicted = not self._incoming[self.input] and self.input not in self.hidden
+        return tuple(self._position)[unpredicted:]
+
+    @property
+    def generative(self) -> bool:
+        """Whether an end plays the other's part: the input is predicted, or the output sends."""
+        return bool(self._incoming[self.input] or self._outgoing[self.output])
 
     @property
     def recurrent(self) -> tuple[Projection, ...]:
@@ -119,7 +135,17 @@ class Graph:
 
     @property
     def is_chain(self) -> bool:
-        return len(self.projections) == len(self.modules) - 1
+        links = {(p.source, p.target) for p in self.projections}
+        return links == set(pairwise(self._position))
+
+    def module(self, name: str) -> Module:
+        return self.modules[self._position[one_of("module", name, self._position)]]
+
+    def freeing(self, names: Collection[str]) -> "Graph":
+        """The same wiring, with these modules as the hidden ones: those that a schedule moves."""
+        view = copy.copy(self)
+        view.hidden = tuple(name for name in self._position if name in names)
+        return view
 
     def incoming(self, module: str) -> tuple[Projection, ...]:
         return tuple(self._incoming[module])
@@ -136,9 +162,9 @@ class Graph:
 
     def owners(self) -> Iterator[str]:
         """Names in the order of the parameters: each module, after its incoming projections."""
-        for module in self.modules[1:]:
-            yield from (projection.name for projection in self._incoming[module.name])
-            yield module.name
+        for module in self.predicted:
+            yield from (projection.name for projection in self._incoming[module])
+            yield module
 
     def layers(self) -> Iterator[Placed]:
         for owner in self.owners():
@@ -159,17 +185,18 @@ class Graph:
             one_of(f"{projection.name}: target", projection.target, names)
 
     def _check_wiring(self) -> None:
-        if self._incoming[self.input] or self.modules[0].layers:
-            raise ValueError(
-                f"{self.input}: the input is clamped, so it takes no projection or layer"
-            )
-        if self._outgoing[self.output]:
-            raise ValueError(
-                f"{self.output}: the last module is the output, and sends no projection"
-            )
-        for module in self.modules[1:]:
-            if not any(map(self.runs_forward, self._incoming[module.name])):
-                raise ValueError(f"{module.name}: add a projection to it from an earlier module")
+        if self.modules[0].layers and not self._incoming[self.input]:
+            raise ValueError(f"{self.input}: nothing predicts the input, so it takes no layer")
+        reached, frontier = {self.input}, [self.input]
+        for name in frontier:  # errors travel against a projection, so either direction joins
+            links = self._incoming[name] + self._outgoing[name]
+            frontier += (ends := {end for p in links for end in (p.source, p.target)}) - reached
+            reached |= ends
+        for name in (self.output, *self.hidden):
+            if name not in reached:
+                raise ValueError(
+                    f"{name}: it is unreachable from {self.input}; add a projection to it"
+                )
         for name in self.hidden:
             if not self._outgoing[name]:
                 raise ValueError(
@@ -177,22 +204,39 @@ class Graph:
                 )
 
     def _infer_shapes(self) -> None:
+        known = {module.name: module.shape for module in self.modules if module.shape}
+        if known.setdefault(self.input, self.input_shape) != self.input_shape:
+            raise ValueError(f"{self.input}: its shape is not input_shape, {self.input_shape}")
         summed: dict[str, Shape] = {}
 
-        def arrive(projection: Projection) -> None:
-            shape = self._place(projection, self.shapes[projection.source])
-            if summed.setdefault(projection.target, shape) != shape:
+        def arrive(module: Module, shape: Shape) -> None:
+            summed[module.name], predicted = shape, self._place(module, shape)
+            if known.setdefault(module.name, predicted) != predicted:
+                raise ValueError(
+                    f"{module.name}: has shape {known[module.name]}, but its prediction has "
+                    f"shape {predicted}; make them agree"
+                )
+
+        for module in self.modules:
+            if module.name in known and not self._incoming[module.name]:
+                arrive(module, known[module.name])
+        waiting = sorted(self.projections, key=lambda p: not self.runs_forward(p))
+        while projection := next((p for p in waiting if p.source in known), None):
+            waiting.remove(projection)
+            shape = self._place(projection, known[projection.source])
+            if projection.target not in summed:
+                arrive(self.module(projection.target), shape)
+            elif summed[projection.target] != shape:
                 raise ValueError(
                     f"{projection.name}: gives shape {shape}, but the other projections into "
                     f"{projection.target} give {summed[projection.target]}; make them agree"
                 )
-
-        for module in self.modules[1:]:
-            for projection in filter(self.runs_forward, self._incoming[module.name]):
-                arrive(projection)
-            self.shapes[module.name] = self._place(module, summed[module.name])
-        for projection in self.recurrent:
-            arrive(projection)
+        for name in self._position:
+            if name not in known:
+                raise ValueError(
+                    f"{name}: add a projection to it from an earlier module, or give it a shape"
+                )
+            self.shapes[name] = known[name]
 
     def _place(self, owner: Module | Projection, shape: Shape) -> Shape:
         placed = []
@@ -207,18 +251,12 @@ class Graph:
         return shape
 
 
-def checked_shape(shape: Sequence[int]) -> Shape:
-    if not isinstance(shape, Sequence) or not shape:
-        raise TypeError(f"input_shape: expected one sample's shape, such as (64,), got {shape!r}")
-    return tuple(whole("input_shape", size) for size in shape)
-
-
 def chain(input_shape: Sequence[int], layers: Iterable[Layer]) -> Graph:
     """A layered network. Each Dense or Conv starts a module, which takes the layers after it."""
     leading: list[Layer] = []
     groups: list[list[Layer]] = []
     for layer in _checked_layers("chain", layers):
-        if isinstance(layer, Dense | Conv):
+        if isinstance(layer, Weighted):
             groups.append([])
         (groups[-1] if groups else leading).append(layer)
     if not groups:

@@ -4,8 +4,12 @@ These are descriptions only. Shapes are those of one sample, with images as (C, 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from neurons.checks import flag, number, pair, positive, settle, whole
 
@@ -23,8 +27,23 @@ class Layer:
         return {}
 
 
+class Weighted(Layer):
+    """A layer of synapses."""
+
+    bias: bool
+
+    def fans(self, shape: Shape) -> tuple[float, float]:
+        """The outputs and the inputs by which its weights are scaled: the sides of its matrix."""
+        outputs, *inputs = self.arrays(shape)["weight"]
+        return outputs, math.prod(inputs)
+
+    def senders(self, shape: Shape) -> NDArray[Any]:
+        """For each weight, the input unit or channel that it listens to."""
+        return np.indices(self.arrays(shape)["weight"], sparse=True)[1]
+
+
 @dataclass(frozen=True)
-class Dense(Layer):
+class Dense(Weighted):
     """Every input unit connects to each of `units` outputs."""
 
     units: int
@@ -84,7 +103,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Conv(Layer):
+class Conv(Weighted):
     """A two-dimensional convolution with zero padding."""
 
     channels: int
@@ -178,3 +197,26 @@ class Flatten(Layer):
 
     def output_shape(self, shape: Shape) -> Shape:
         return (math.prod(shape),)
+
+
+@dataclass(frozen=True)
+class Unflatten(Layer):
+    """Undoes `Flatten`: lays a vector out in this shape."""
+
+    shape: Shape
+
+    def __post_init__(self) -> None:
+        settle(self, shape=checked_shape(self.shape, "Unflatten.shape"))
+
+    def output_shape(self, shape: Shape) -> Shape:
+        if shape != (math.prod(self.shape),):
+            raise ValueError(
+                f"Unflatten: {self.shape} needs {math.prod(self.shape)} flat units, not {shape}"
+            )
+        return self.shape
+
+
+def checked_shape(shape: Sequence[int], what: str = "input_shape") -> Shape:
+    if not isinstance(shape, Sequence) or not shape:
+        raise TypeError(f"{what}: expected one sample's shape, such as (64,), got {shape!r}")
+    return tuple(whole(what, size) for size in shape)

@@ -24,6 +24,11 @@ def pixels_and_channels(stored: Shape) -> tuple[int, int]:
     return math.prod(stored) // channels, channels
 
 
+def reshaping(before: Shape, after: Shape) -> tuple[int, int]:
+    """The matrix whose transpose flattens a stored sample, or unflattens one."""
+    return pixels_and_channels(before) if len(after) == 1 else pixels_and_channels(after)[::-1]
+
+
 def stored_batch(batch: NDArray[Any]) -> NDArray[Any]:
     return batch.transpose(0, 2, 3, 1) if batch.ndim == 4 else batch
 

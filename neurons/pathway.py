@@ -48,7 +48,7 @@ class Pathway:
             if self._stages[start].spans_batch:
                 self._stages[start].survey_forward(tape, points[start], track)
             for piece in self._pieces(range(start, stop), len(y)):
-                if start == 0 and len(inputs) > 1:
+                if start == 0 and len(inputs) != 1:
                     parts = [(factor, array[piece.rows]) for factor, array in terms]
                     self._backend.mix(tape, self._part(points, 0, piece), parts)
                 for i in range(start, stop):

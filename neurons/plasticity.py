@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,7 +11,7 @@ import numpy as np
 from neurons.backend import Array, Tape
 from neurons.checks import flag, number, positive, settle
 from neurons.graph import Graph
-from neurons.layers import BatchNorm, Shape
+from neurons.layers import BatchNorm
 from neurons.weights import STATISTICS, Weights
 
 
@@ -105,7 +106,7 @@ class Normalize:
     def __post_init__(self) -> None:
         settle(self, scale=positive("normalize", self.scale), clip=flag("clip", self.clip))
 
-    def limit(self, shape: Shape) -> tuple[float, bool]:
+    def limit(self, shape: Sequence[float]) -> tuple[float, bool]:
         return self.scale / (math.sqrt(shape[0]) + math.sqrt(math.prod(shape[1:]))), self.clip
 
 
@@ -121,9 +122,7 @@ class Plasticity:
         self.memory = [Weights(graph, backend) for _ in range(optimizer.memory)]
         self._scalars = backend.zeros((len(optimizer.scalars(0.0, 1)),))
         self._limits = {
-            key: normalize.limit(weights.shapes[key])
-            for key in weights.learned
-            if normalize and weights.roles[key] == "weight"
+            key: normalize.limit(fans) for key, fans in weights.fans.items() if normalize
         }
         # A running statistic, w += share * (g - w), is SGD with lr -share and decay -1.
         self._tracking: dict[str, Array] = {}

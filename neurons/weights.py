@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from neurons.backend import Array, Backend
 from neurons.graph import Graph
-from neurons.layers import Role, Shape
+from neurons.layers import Role, Shape, Weighted
 
 STATISTICS: tuple[Role, ...] = ("running_mean", "running_var")
 
@@ -22,7 +22,10 @@ class Weights:
         self.roles: dict[str, Role] = {}
         self.shapes: dict[str, Shape] = {}
         self.arrays: dict[str, Array] = {}
+        self.fans: dict[str, tuple[float, float]] = {}  # of each array of synapses
         for placed in graph.layers():
+            if isinstance(placed.layer, Weighted):
+                self.fans[placed.key("weight")] = placed.layer.fans(placed.input_shape)
             for role, shape in placed.arrays.items():
                 key = placed.key(role)
                 self.roles[key], self.shapes[key] = role, shape
@@ -60,7 +63,7 @@ class Weights:
         values = {}
         for key, shape in self.shapes.items():
             if self.roles[key] == "weight":
-                bound = 1 / math.sqrt(math.prod(shape[1:]))
+                bound = 1 / math.sqrt(self.fans[key][1])
                 values[key] = rng.uniform(-bound, bound, shape)
             else:
                 values[key] = np.full(shape, float(self.roles[key] in ("scale", "running_var")))

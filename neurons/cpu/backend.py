@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from neurons.activations import Activation, Identity
 from neurons.backend import Array, Backend, Setting, Stage
-from neurons.cpu import elementwise, updates
+from neurons.cpu import elementwise, pointwise, updates
 from neurons.cpu.memory import Memory, aligned_zeros
 from neurons.cpu.runtime.tape import Tape
 from neurons.cpu.stages.activation import ActivationStage
@@ -19,7 +19,9 @@ from neurons.cpu.stages.pooling import AvgPoolStage, MaxPoolStage
 from neurons.cpu.stages.products import DenseStage, UnfoldedConv
 from neurons.cpu.stages.winograd_conv import WinogradConv, suits_winograd
 from neurons.graph import Placed
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape
+from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape, Unflatten
+from neurons.sparse import Sparse
+from neurons.cpu.stages.sparse import SparseStage
 from neurons.layout import OUTPUTS_LAST
 
 
@@ -67,6 +69,8 @@ class CpuBackend(Backend):
         return Tape(self.dtype, self.threads)
 
     mix = staticmethod(elementwise.mix)
+    apply = staticmethod(pointwise.apply)
+    total = staticmethod(pointwise.total)
     softmax = staticmethod(elementwise.softmax)
     sum_squares = staticmethod(elementwise.sum_squares)
     count_nonzero = staticmethod(elementwise.count_nonzero)
@@ -102,7 +106,9 @@ class CpuBackend(Backend):
                 return AvgPoolStage(*context, layer.window)
             case BatchNorm():
                 return BatchNormStage(*context, layer)
-            case Flatten():
+            case Sparse():
+                return SparseStage(*context, layer)
+            case Flatten() | Unflatten():
                 return FlattenStage(*context)
             case Activation():
                 return ActivationStage(*context, layer)

@@ -18,10 +18,12 @@ from neurons.cuda.stages import (
     FlattenStage,
     ProductStage,
     ResponseStage,
+    SparseStage,
 )
 from neurons.cuda.tape import Tape
 from neurons.graph import Placed
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape
+from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape, Unflatten, Weighted
+from neurons.sparse import Sparse
 from neurons.layout import OUTPUTS_FIRST
 
 
@@ -61,6 +63,8 @@ class CudaBackend(Backend):
         return Tape(self._route)
 
     mix = staticmethod(elementwise.mix)
+    apply = staticmethod(elementwise.apply)
+    total = staticmethod(elementwise.total)
     softmax = staticmethod(elementwise.softmax)
     sum_squares = staticmethod(sums.sum_squares)
     count_nonzero = staticmethod(elementwise.count_nonzero)
@@ -76,7 +80,7 @@ class CudaBackend(Backend):
             if not isinstance(waiting[0].layer, Activation | MaxPool):
                 last = waiting.pop(0)
                 stages.append(self._stage(last, setting))
-                if not (isinstance(last.layer, Dense | Conv) and last.layer.bias):
+                if not (isinstance(last.layer, Weighted) and last.layer.bias):
                     continue
                 synapses = stages[-1]
             function: Activation = Identity()
@@ -96,7 +100,9 @@ class CudaBackend(Backend):
                 return AvgPoolStage(placed, setting, layer.window)
             case BatchNorm():
                 return BatchNormStage(placed, setting, self.zeros, layer)
-            case Flatten():
+            case Sparse():
+                return SparseStage(placed, setting, self, layer)
+            case Flatten() | Unflatten():
                 return FlattenStage(placed, setting)
         raise TypeError(
             f"{placed.name}: the CUDA back end has no kernels for {type(layer).__name__}"

@@ -2,6 +2,7 @@
 
 from neurons.backend import Array, Terms, in_passes, lines_of
 from neurons.cuda.tape import Tape
+from neurons.pointwise import Pointwise
 
 TERMS = 4  # summed in one pass
 
@@ -10,6 +11,15 @@ def mix(tape: Tape, out: Array, terms: Terms) -> None:
     for now in in_passes(out, terms, TERMS, lambda array: array.data.ptr == out.data.ptr):
         padded = [*now, *[(0.0, None)] * (TERMS - len(now))]
         tape.add("mix", out.size, out, *(word for f, array in padded for word in (float(f), array)))
+
+
+def apply(tape: Tape, out: Array, what: Pointwise, verdict: Array = None) -> None:
+    tape.add("pointwise", out.size, out, *what.arguments(), *what.draw, verdict)
+
+
+def total(tape: Tape, out: Array, values: Array) -> None:
+    samples = len(out)
+    tape.add("sample_total", samples, out, out.size // samples, values, values.size // samples)
 
 
 def softmax(tape: Tape, out: Array, logits: Array) -> None:

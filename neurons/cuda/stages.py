@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from neurons.activations import Activation, Identity, ReLU, encode
-from neurons.backend import Array, Piece, Setting, Stage
+from neurons.backend import Array, Backend, Piece, Setting, Stage
 from neurons.cuda.elementwise import mix
 from neurons.cuda.products import Operand, Product
 from neurons.cuda.sums import channel_sums
 from neurons.cuda.tape import Tape
 from neurons.graph import Placed
 from neurons.layers import BatchNorm, MaxPool, Window
-from neurons.layout import pixels_and_channels
+from neurons.layout import reshaping
+from neurons.sparse import Fan, Sparse
 
 
 class ProductStage(Stage):
@@ -39,6 +40,40 @@ class ProductStage(Stage):
 
     def _multiply(self, tape: Tape, result: Operand, x: Array, w: Array, y: Array) -> None:
         tape.multiply(Product.of(self._placed, result, len(x)), {"x": x, "w": w, "y": y})
+
+
+class SparseStage(Stage):
+    """Masked synapses, less their bias."""
+
+    learns = reads_input = True
+
+    def __init__(self, placed: Placed, setting: Setting, backend: Backend, layer: Sparse) -> None:
+        super().__init__(placed, setting)
+
+        def uploaded(indices: Array) -> Array:
+            array = backend.zeros(indices.shape, np.int32)
+            backend.upload(array, indices)
+            return array
+
+        self._by_output = Fan(*map(uploaded, layer.by_output))
+        self._by_input = Fan(*map(uploaded, layer.by_input))
+        self._ends = uploaded(layer.mask.tocoo().row), self._by_output.others
+
+    def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
+        self._gather(tape, y, x, self._by_output)
+
+    def backward(
+        self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
+    ) -> None:
+        if gain is not None:
+            gradient, sizes = self.changes["weight"], (*dy.shape, x.shape[1])
+            tape.add("sparse_correlate", gradient.size, gradient, dy, x, *sizes, *self._ends, gain)
+        if dx is not None:
+            self._gather(tape, dx, dy, self._by_input)
+
+    def _gather(self, tape: Tape, out: Array, sent: Array, fan: Fan) -> None:
+        sizes = out.shape[1], sent.shape[1]
+        tape.add("sparse_gather", out.size, out, sent, self.values["weight"], *sizes, *fan)
 
 
 class ResponseStage(Stage):
@@ -106,12 +141,12 @@ class AvgPoolStage(Stage):
 
 class FlattenStage(Stage):
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
-        tape.add("transpose", y.size, y, x, *pixels_and_channels(self.input_shape))
+        tape.add("transpose", y.size, y, x, *reshaping(self.input_shape, self.output_shape))
 
     def backward(
         self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
     ) -> None:
-        tape.add("transpose", dx.size, dx, dy, *reversed(pixels_and_channels(self.input_shape)))
+        tape.add("transpose", dx.size, dx, dy, *reversed(reshaping(self.input_shape, self.output_shape)))
 
 
 class BatchNormStage(Stage):

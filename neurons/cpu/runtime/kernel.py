@@ -17,6 +17,7 @@ from numba import types
 
 Floats: TypeAlias = Annotated[Any, "a pointer to numbers of the network's type"]
 Doubles: TypeAlias = Annotated[Any, "a pointer to float64"]
+Indices: TypeAlias = Annotated[Any, "a pointer to int32"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
@@ -37,7 +38,7 @@ def inline(function: Function) -> Function:
 
 
 class Kernel:
-    """Decorates a function whose arguments are annotated `int`, `Floats` or `Doubles`."""
+    """Decorates a function whose arguments are annotated `int`, or as one of the pointers above."""
 
     def __init__(self, function: Callable[..., None], variant: str = "") -> None:
         # numba notices edits to a function's own file only, and kernels inline other files.
@@ -53,6 +54,7 @@ class Kernel:
                 int: types.int64,
                 Floats: types.CPointer(numba.from_dtype(dtype)),
                 Doubles: types.CPointer(types.float64),
+                Indices: types.CPointer(types.int32),
             }
             signature = types.void(types.int64, *(native[kind] for kind in self.kinds))
             self._compiled[dtype] = numba.cfunc(signature, cache=True, **_OPTIONS)(self.function)

@@ -20,13 +20,14 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from neurons.cpu.runtime.kernel import Doubles, Kernel
+from neurons.cpu.runtime.kernel import Doubles, Indices, Kernel
 from neurons.cpu.runtime.simd import I32, I64, call_llvm, intrinsic
 
 ARGUMENTS = 24  # the most that a kernel may take, after the item
 LINE = 8  # counters sit one cache line apart
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 FLUSH_DENORMALS = 0x8040  # tiny deep errors would otherwise slow a core many times over
+POINTED_TO: dict[Any, np.dtype[Any]] = {Doubles: np.dtype(np.float64), Indices: np.dtype(np.int32)}
 
 
 class Tape:
@@ -43,16 +44,16 @@ class Tape:
         Where the kernel takes a pointer, pass an array, a sequence of constants, or None.
         """
         words = [
-            int(value) if kind is int else self._pointer(value, kind is Doubles)
+            int(value) if kind is int else self._pointer(value, kind)
             for kind, value in zip(kernel.kinds, arguments, strict=True)
         ]
         padding = [0] * (ARGUMENTS - len(words))
         self._launches.extend([kernel.address(self.dtype), items, *words, *padding])
 
-    def _pointer(self, value: Any, double: bool) -> int:
+    def _pointer(self, value: Any, kind: Any) -> int:
         if value is None:
             return 0
-        dtype = np.dtype(np.float64) if double else self.dtype
+        dtype = POINTED_TO.get(kind, self.dtype)
         if not isinstance(value, np.ndarray):
             with np.errstate(over="ignore"):  # an infinite gain surfaces as divergence
                 value = np.array(value, dtype)

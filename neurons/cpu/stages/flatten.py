@@ -5,17 +5,17 @@ from neurons.cpu.runtime.kernel import Floats, Kernel
 from neurons.cpu.runtime.simd import at
 from neurons.cpu.runtime.tape import Tape
 from neurons.cpu.stages.base import CpuStage
-from neurons.layout import pixels_and_channels
+from neurons.layout import reshaping
 
 
 class FlattenStage(CpuStage):
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
-        tape.add(_transpose, len(x), x, y, *pixels_and_channels(self.input_shape))
+        tape.add(_transpose, len(x), x, y, *reshaping(self.input_shape, self.output_shape))
 
     def backward(
         self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
     ) -> None:
-        tape.add(_transpose, len(dy), dy, dx, *reversed(pixels_and_channels(self.input_shape)))
+        tape.add(_transpose, len(dy), dy, dx, *reversed(reshaping(self.input_shape, self.output_shape)))
 
 
 @Kernel

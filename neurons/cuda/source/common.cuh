@@ -1,4 +1,4 @@
-// `Real` and the activation codes are declared before this file; see kernels.py.
+// `Real` and the codes of the functions are declared before this file; see kernels.py.
 //
 // A thread does one item. No kernel uses shared memory or atomics, so the order of the threads
 // cannot change a result, and the same source runs on a CPU in the tests.

@@ -1,0 +1,19 @@
+// Masked synapses, listed by the unit at one end; see `Fan` in sparse.py.
+
+KERNEL(sparse_gather, Real* out, const Real* sent, const Real* weights, int units, int senders,
+       const int* starts, const int* others, const int* places) {
+    ITEM(i);
+    const int unit = i % units;
+    const Real* sample = sent + i / units * senders;
+    Real total = 0;
+    for (int k = starts[unit]; k < starts[unit + 1]; k++) total += weights[places[k]] * sample[others[k]];
+    out[i] = total;
+}
+
+KERNEL(sparse_correlate, Real* gradient, const Real* dy, const Real* x, int samples, int units,
+       int senders, const int* targets, const int* sources, double gain) {
+    ITEM(k);
+    Real total = 0;
+    for (int s = 0; s < samples; s++) total += dy[s * units + targets[k]] * x[s * senders + sources[k]];
+    gradient[k] = Real(gain) * total;
+}
