@@ -54,6 +54,8 @@ class Setting:
     # Under the weights' names: gradients, and the batch's statistics. None when only predicting.
     changes: Mapping[str, Array] | None
     tap: Tap | None = None
+    # Puts another stage in the place of one with synapses. That one must call the tap itself.
+    wrap: Callable[["Stage", Placed, "Setting"], "Stage"] | None = None
 
 
 class Stage(ABC):

@@ -17,8 +17,12 @@ class Pathway:
     """
 
     def __init__(self, backend: Backend, layers: Sequence[Placed], setting: Setting) -> None:
-        self._backend, self._tap = backend, setting.tap
+        self._backend, self._tap = backend, None if setting.wrap else setting.tap
         self._stages = stages = backend.stages(layers, setting)
+        synapses = {placed.name: placed for placed in layers if "weight" in placed.arrays}
+        for index, stage in enumerate(stages):
+            if setting.wrap and stage.name in synapses:
+                stages[index] = setting.wrap(stage, synapses[stage.name], setting)
         self._shapes: list[Shape] = [s.input_shape for s in stages[:1]]
         self._shapes += [s.output_shape for s in stages]
         self._kept = [

@@ -1,5 +1,6 @@
 """The functions that a back end applies unit by unit, beyond weighted sums."""
 
+import zlib
 from typing import Any, NamedTuple
 
 
@@ -31,6 +32,11 @@ class Draw(NamedTuple):
     seed: Any = None  # an array of one float64, which holds a whole number
     stream: int = 0  # tells apart the draws on one tape; below 2**31
     first: int = 0  # the place of the first unit
+
+
+def stream_of(*names: object) -> int:
+    """The same in every process, unlike `hash`."""
+    return zlib.crc32(" ".join(map(str, names)).encode()) >> 1
 
 
 class Pointwise(NamedTuple):

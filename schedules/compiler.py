@@ -1,10 +1,11 @@
 """From a rule and a schedule to the plain program: every message sent, and no shortcut taken."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 
+from neurons.checks import one_of, whole
 from neurons.graph import Graph, Projection
-from schedules.losses import Loss
+from schedules.losses import Loss, SquaredError
 from schedules.program import (
     ZERO,
     FeedBack,
@@ -15,12 +16,15 @@ from schedules.program import (
     Predict,
     Program,
     Slot,
+    Update,
 )
-from schedules.rules import Rule
+from schedules.rules import PC, Rule
 from schedules.site import Site
-from schedules.sweeps import Group, Schedule, Wave
+from schedules.sweeps import Blocked, Group, Schedule, Wave
 
 MOST_MOVES = 100_000
+STARTS = ("forward", "zeros", "noise")
+NOISE = 0.1  # the standard deviation of a noisy start
 
 
 @dataclass(frozen=True)
@@ -31,25 +35,62 @@ class Inference:
     schedule: Schedule
     steps: int
     rate: float
+    start: str = "forward"
+    query_steps: int | None = None  # for predictions on a graph with cycles, if not `steps`
+
+    def __post_init__(self) -> None:
+        one_of("start", self.start, STARTS)
+        if self.query_steps is not None:
+            whole("query_steps", self.query_steps, at_least=0)
 
     def on(self, graph: Graph) -> "Inference":
         """What will really run on this graph."""
         schedule = self.rule.schedule_for(graph, self.schedule)
+        if self.start != "forward" and not self.moves_states(graph):
+            raise ValueError(
+                f"start: {type(self.rule).__name__} keeps the feed-forward activity, so it cannot "
+                f"start from {self.start}; use rule 'pc'"
+            )
+        if self.rule.incremental and not self.steps:
+            raise ValueError("steps: an incremental rule learns after each step; take at least 1")
         steps, rate = (1, 1.0) if isinstance(schedule, Wave) else (self.steps, self.rate)
-        return Inference(self.rule, schedule, steps, rate)
+        return replace(self, schedule=schedule, steps=steps, rate=rate)
+
+    def moves_states(self, graph: Graph) -> bool:
+        site = Site(graph, graph.output)
+        return self.rule.moving(site) == self.rule.activity(site) == site.state
+
+    def for_queries(self, graph: Graph) -> "Inference":
+        """Frozen predictions cannot answer a query, so those rules leave it to standard PC."""
+        if self.moves_states(graph):
+            return self
+        if isinstance(self.schedule, Wave):
+            return replace(self, rule=PC(), schedule=Blocked(), rate=PC.defaults.rate)
+        return replace(self, rule=PC())
 
 
-def training_program(graph: Graph, inference: Inference, loss: Loss) -> Program:
-    """Clamp both ends, start from a feed-forward pass, settle, and learn."""
-    compiler = _Compiler(graph, inference, loss.compare)
-    output = compiler.sites[graph.output]
-    answer = output.memory("answer")
+def training_program(
+    graph: Graph, inference: Inference, loss: Loss, labels: bool = True
+) -> Program:
+    """Clamp the input, and the output if there are labels. Then start, settle, and learn."""
+    compiler = _Compiler(graph, inference, loss, {graph.input, *[graph.output] * labels})
+    source, output = compiler.sites[graph.input], compiler.sites[graph.output]
+    answer, target = output.memory("answer"), output.state if labels else None
+    first = [*compiler.feed_forward(), answer.set(output.prediction), *compiler.close_cycles()]
+    miss, aiming = (answer, output.state), []
+    if not labels:
+        miss = source.memory("answer"), source.state
+        first.append(miss[0].set(source.prediction))
+    elif aim := list(inference.rule.aim(output)):
+        target = output.memory("label")
+        miss, aiming = (answer, target), [*compiler.compare([graph.output]), *aim]
+        first.insert(0, output.state.set(target))
     phases = (
-        Phase("forward", (*compiler.feed_forward(), answer.set(output.prediction))),
-        *compiler.settle(),
+        Phase("forward", tuple(first)),
+        *compiler.settle(aiming, learn=inference.rule.incremental),
         Phase("learning", tuple(compiler.learn())),
     )
-    return Program(phases, compiler.sites[graph.input].state, output.state, answer)
+    return Program(phases, source.state, target, answer, miss, gain=inference.rule.gain)
 
 
 def prediction_program(graph: Graph, inference: Inference | None) -> Program:
@@ -66,9 +107,38 @@ def prediction_program(graph: Graph, inference: Inference | None) -> Program:
         return Program((Phase("forward", operations),), source, None, answer)
     if inference is None:
         raise ValueError("predict: a recurrent network must settle first; use Trainer.predict")
-    compiler = _Compiler(graph, inference, lambda output: [output.error.set(ZERO)])
-    phases = (Phase("forward", tuple(compiler.feed_forward())), *compiler.settle())
-    return Program(phases, source, None, answer)
+    if inference.query_steps is not None:
+        inference = replace(inference, steps=inference.query_steps)
+    compiler = _Compiler(graph, inference, SquaredError(), {graph.input})
+    return Program(compiler.answering(), source, None, compiler.reading(graph.output))
+
+
+@dataclass(frozen=True)
+class Question:
+    """Names of modules."""
+
+    clamped: frozenset[str]
+    partly_clamped: frozenset[str]  # their `clamp` is NaN where a unit is free
+    started: frozenset[str]  # from their `initial`
+
+
+def query_program(
+    graph: Graph, inference: Inference, loss: Loss, question: Question
+) -> tuple[Program, dict[str, Slot]]:
+    """The program, and where it leaves each module's value.
+
+    Its steps can be run again and again. The last leaves each moving module's `residual`.
+    """
+    compiler = _Compiler(graph, inference, loss, question.clamped, question)
+    sites = compiler.sites
+    given = (
+        *(sites[name].state for name in question.clamped),
+        *(sites[name].memory("clamp") for name in question.partly_clamped),
+        *(sites[name].memory("initial") for name in question.started),
+    )
+    readings = {name: compiler.reading(name) for name in sites}
+    program = Program(compiler.answering(), None, None, readings[graph.output], given=given)
+    return program, readings
 
 
 class _Compiler:
@@ -78,23 +148,38 @@ class _Compiler:
         self,
         graph: Graph,
         inference: Inference,
-        compare_output: Callable[[Site], Iterable[Operation]],
+        loss: Loss,
+        clamped: Collection[str],
+        question: Question | None = None,
     ) -> None:
-        self.graph, self.inference = graph, inference.on(graph)
-        self.rule, self.compare_output = inference.rule, compare_output
+        self.inference, self.rule, self.loss = inference.on(graph), inference.rule, loss
+        self.clamped, self.question = clamped, question
         self.sites = {module.name: Site(graph, module.name) for module in graph.modules}
-        self.predicted = (*graph.hidden, graph.output)
+        self.partly_clamped = question.partly_clamped if question else frozenset()
+        # A free output that nothing reads would only follow its prediction, and end with no error.
+        pinned = graph.output in {*clamped, *self.partly_clamped}
+        self.idle = () if pinned or graph.outgoing(graph.output) else (graph.output,)
+        self.graph = graph.freeing(self.sites.keys() - {*clamped, *self.idle})
+
+    def reading(self, name: str) -> Slot:
+        return self.sites[name].prediction if name in self.idle else self.sites[name].state
+
+    def answering(self) -> tuple[Phase, ...]:
+        return Phase("forward", (*self.feed_forward(), *self.close_cycles())), *self.settle()
 
     def feed_forward(self) -> Iterator[Operation]:
-        for name in self.predicted:
-            forward = filter(self.graph.runs_forward, self.graph.incoming(name))
-            yield Predict(name, self._inputs(forward, self.rule.activity))
-            if name != self.graph.output:
-                yield from self.rule.start(self.sites[name])
-        yield from self._send(self.graph.recurrent)
+        for name in self.graph.predicted:
+            if name != self.graph.input or name in self.graph.hidden:
+                forward = filter(self.graph.runs_forward, self.graph.incoming(name))
+                yield Predict(name, self._inputs(forward))
+            if name in self.graph.hidden:
+                yield from self._start(self.sites[name])
 
-    def settle(self) -> Iterator[Phase]:
-        yield Phase("inference", tuple(self._compare(self.predicted)))
+    def close_cycles(self) -> Iterator[Operation]:
+        return self._send(self.graph.recurrent)
+
+    def settle(self, first: Iterable[Operation] = (), learn: bool = False) -> Iterator[Phase]:
+        yield Phase("inference", (*first, *self.compare(self.graph.predicted)))
         steps, schedule = self.inference.steps, self.inference.schedule
         moves = steps * max(sum(map(len, schedule.phases(self.graph, 0))), 1)
         if moves > MOST_MOVES:
@@ -103,17 +188,50 @@ class _Compiler:
                 f"{MOST_MOVES:,} moves; use fewer steps"
             )
         for step in range(steps):
+            if learn and step:
+                yield Phase("learning", (*self.learn(), Update()), step - 1)
+                fresh = *self._send(self.graph.projections), *self.compare(self.graph.predicted)
+                yield Phase("inference", fresh, step - 1)
             for group in schedule.phases(self.graph, step):
-                yield Phase("inference", tuple(self._move(group)), step)
+                measured = bool(self.question) and step == steps - 1
+                yield Phase("inference", tuple(self._move(group, measured)), step, tuple(group))
 
     def learn(self) -> Iterator[Operation]:
         for name in self.graph.hidden:
             yield from self.rule.finish(self.sites[name])
-        for name in reversed(self.predicted):
-            inputs = self._inputs(self.graph.incoming(name), self.rule.presynaptic)
-            yield Learn(self.sites[name].error, inputs)
+        for name in reversed(self.graph.predicted):
+            inputs = self._inputs(self.graph.incoming(name), learning=True)
+            yield Learn(self.sites[name].error, inputs, self.rule.gain)
 
-    def _move(self, group: Group) -> Iterator[Operation]:
+    def compare(self, names: Iterable[str]) -> Iterator[Operation]:
+        for name in names:
+            site = self.sites[name]
+            if name in self.idle:
+                yield site.error.set(ZERO)
+            elif name in self.graph.hidden:
+                yield from self.rule.compare(site)
+            else:
+                loss = self.loss if name == self.graph.output else SquaredError()
+                yield from loss.compare(site)
+                if site.precision != 1:
+                    yield site.error.set(site.precision * site.error)
+
+    def _start(self, site: Site) -> Iterator[Operation]:
+        yield from self.rule.start(site)
+        if self.question and site.name in self.question.started:
+            yield site.state.set(site.memory("initial"))
+        elif self.inference.start == "zeros":
+            yield site.state.set(ZERO)
+        elif self.inference.start == "noise":
+            yield site.state.apply("gaussian")
+            yield site.state.set(NOISE * site.state)
+        yield from self._hold(site)
+
+    def _hold(self, site: Site) -> Iterator[Operation]:
+        if site.name in self.partly_clamped:
+            yield site.state.apply("held", site.state, site.memory("clamp"))
+
+    def _move(self, group: Group, measured: bool) -> Iterator[Operation]:
         for name in group:
             if name not in self.graph.hidden:
                 raise ValueError(f"schedule: only hidden modules can move, and {name!r} is not one")
@@ -121,13 +239,17 @@ class _Compiler:
                 yield FeedBack(self.sites[projection.target].error, message)
         changed: list[Projection] = []
         for name in group:
-            site = self.sites[name]
-            operations = list(self.rule.integrate(site, self.inference.rate))
+            site, rate = self.sites[name], self.inference.rate
+            if measured:
+                yield site.memory("residual").set(site.error - site.feedback)
+            if isinstance(self.inference.schedule, Wave):
+                rate /= site.precision  # the whole way to its equilibrium
+            operations = [*self.rule.integrate(site, rate), *self._hold(site)]
             yield from operations
             if any(self.rule.activity(site) in operation.writes for operation in operations):
                 changed += self.graph.outgoing(name)
         yield from self._send(changed)
-        yield from self._compare(dict.fromkeys([*group, *(p.target for p in changed)]))
+        yield from self.compare(dict.fromkeys([*group, *(p.target for p in changed)]))
 
     def _send(self, projections: Iterable[Projection]) -> Iterator[Operation]:
         by_target: dict[str, list[Projection]] = {}
@@ -135,15 +257,12 @@ class _Compiler:
             by_target.setdefault(projection.target, []).append(projection)
         for target, fresh in by_target.items():
             held = tuple(p.name for p in self.graph.incoming(target) if p not in fresh)
-            yield Predict(target, self._inputs(fresh, self.rule.activity), held)
+            yield Predict(target, self._inputs(fresh), held)
 
-    def _compare(self, names: Iterable[str]) -> Iterator[Operation]:
-        for name in names:
-            compare = self.compare_output if name == self.graph.output else self.rule.compare
-            yield from compare(self.sites[name])
-
-    def _inputs(self, projections: Iterable[Projection], choose: Callable[[Site], Slot]) -> Inputs:
+    def _inputs(self, projections: Iterable[Projection], learning: bool = False) -> Inputs:
         def carried(site: Site) -> Slot:
-            return site.state if site.name == self.graph.input else choose(site)
+            if site.name in self.clamped:
+                return site.state
+            return self.rule.presynaptic(site) if learning else self.rule.activity(site)
 
         return tuple((p.name, carried(self.sites[p.source])) for p in projections)

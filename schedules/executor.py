@@ -1,26 +1,34 @@
 """Runs a program on a back end: an array for each slot, and a tape for each batch size."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from neurons.backend import Array, Backend, DeviceBatch, Piece, Setting, Tape, Terms
 from neurons.dendrites import Backward, Dendrites
 from neurons.graph import Graph
 from neurons.layout import public_batch, stored_batch, stored_shape
+from neurons.pointwise import Draw, Pointwise, stream_of
 from neurons.weights import Weights
+from schedules.constraints.channels import Channels
+from schedules.constraints.fabric import Fabric
+from schedules.planning import Entry, Return, plan
 from schedules.program import (
-    FeedBack,
-    Learn,
+    Apply,
+    Compute,
     Mix,
     Operation,
+    Phase,
     Predict,
     Program,
     Slot,
     Softmax,
+    Total,
+    Update,
     prediction_of,
 )
 
@@ -33,17 +41,21 @@ class Outcome(NamedTuple):
     answer: Array
     target: Array
     errors: Terms  # those that drove learning, scaled so that their squares add to a batch mean
+    turn: int = 0  # how many updates of this batch came before
 
 
 class Learning(NamedTuple):
     changes: Weights  # where the gradients go
-    finish: Callable[[Tape, Outcome], None]  # records what follows the program
+    finish: Callable[[Tape, Outcome], None]  # records an update
 
 
 class Probe(ABC):
     """Adds measurements to a tape while a program is recorded on it, one operation at a time."""
 
     backend: Backend  # the program runs on this one
+
+    def begin(self, turn: int) -> None:  # noqa: B027 - optional
+        """Before the operations that lead to each of a batch's updates."""
 
     @abstractmethod
     def before(self, phase: str, operation: Operation) -> None: ...
@@ -56,21 +68,6 @@ class Probe(ABC):
     def after(self, tape: Tape, array: Callable[[Slot], Array]) -> None: ...
 
 
-@dataclass
-class _Return:
-    """Feedback and learning from one error. Together they gate and transform it only once."""
-
-    error: Slot
-    messages: list[Slot] = field(default_factory=list)
-    learn: Learn | None = None
-
-
-class _Entry(NamedTuple):
-    phase: str
-    operation: Operation  # the first, if the job merges several
-    job: Mix | Softmax | Predict | _Return
-
-
 class Executor:
     def __init__(
         self,
@@ -79,134 +76,198 @@ class Executor:
         weights: Weights,
         learning: Learning | None = None,
         probe: Probe | None = None,
+        fabric: Fabric | None = None,
     ) -> None:
         self._graph, self._program, self._backend = graph, program, (probe or weights).backend
         self._weights, self._learning, self._probe = weights, learning, probe
-        self._plan = _plan(program, merge=probe is None)
+        self._fabric = fabric if fabric and fabric.acts_at_synapses else None
+        if self._fabric:  # its stages must not share transformed weights, or blur exact zeros
+            self._backend = self._backend.direct()
+        self._plan = plan(program.phases, program.clamped, merge=probe is None)
+        self._seed = self._backend.zeros((1,), np.float64)
+        self._is_random = bool(self._fabric) or any(
+            isinstance(operation, Apply) and operation.is_random
+            for operation in program.operations()
+        )
         self._allocate(0)
 
     def run(
-        self, x: NDArray[Any] | DeviceBatch, targets: NDArray[Any] | None = None
+        self, x: NDArray[Any] | DeviceBatch, targets: NDArray[Any] | None = None, seed: int = 0
     ) -> NDArray[Any]:
         """Run one checked batch, and return a copy of the answer."""
+        self.start(self._ends(x, targets), seed)
+        return self.read(self._program.answer)
+
+    def start(self, clamped: Mapping[Slot, Any], seed: int = 0) -> None:
+        """Run the program on these values."""
         try:
-            return self._run(x, targets)
+            self._load(clamped, seed)
+            self._tape(self._plan, again=False)()
+            return
         except MemoryError as error:
             cause = str(error)
         # Outside the handler, whose traceback would keep the half-made arrays alive.
         self._allocate(0)
         self._backend.release_scratch()
         raise MemoryError(
-            f"batch_size: a batch of {len(x):,} does not fit in memory ({cause}); "
+            f"batch_size: a batch of {self._batch:,} does not fit in memory ({cause}); "
             "use a smaller batch size, or a smaller model"
         )
 
-    def _run(self, x: NDArray[Any] | DeviceBatch, targets: NDArray[Any] | None) -> NDArray[Any]:
-        batch = len(x)
-        if batch > self._capacity:
-            self._allocate(batch)
+    def again(self, seed: int) -> None:
+        """Carry on from the last run, through the program's steps once more."""
+        self._reseed(seed)
+        steps = (phase for phase in self._program.phases if phase.step is not None)
+        made = (self._batch, True) in self._tapes
+        self._tape([] if made else plan(steps, self._slots(), merge=True), again=True)()
+
+    def walk(self, x: NDArray[Any], targets: NDArray[Any] | None) -> Iterator[Phase]:
+        """Run one phase at a time, so that values can be read and written in between."""
+        self._load(self._ends(x, targets), 0)
+        self._begin()
+        slots = self._slots()
+        for phase in self._program.phases:
+            tape = self._backend.tape()
+            self._record(tape, plan([phase], slots, merge=False), updates=False)
+            tape()
+            yield phase
+
+    def read(self, slot: Slot) -> NDArray[Any]:
+        return self._backend.download(self._array(slot), public_batch)
+
+    def write(self, slot: Slot, values: NDArray[Any] | DeviceBatch) -> None:
+        if isinstance(values, DeviceBatch):
+            values.write(self._array(slot))
+        else:
+            self._backend.upload(self._array(slot), stored_batch(values))
+
+    def _ends(self, x: Any, targets: NDArray[Any] | None) -> dict[Slot, Any]:
+        ends = (self._program.input, x), (self._program.target, targets)
+        return {slot: values for slot, values in ends if slot and values is not None}
+
+    def _slots(self) -> set[Slot]:
+        written = (slot for operation in self._program.operations() for slot in operation.writes)
+        return {*self._program.clamped, *written}
+
+    def _load(self, clamped: Mapping[Slot, Any], seed: int) -> None:
+        self._batch = len(next(iter(clamped.values())))
+        if self._batch > self._capacity:
+            self._allocate(self._batch)
+        for slot, values in clamped.items():
+            self.write(slot, values)
+        self._reseed(seed)
+
+    def _reseed(self, seed: int) -> None:
+        if self._is_random:
+            self._backend.upload(self._seed, np.array([seed], np.float64))
+
+    def _begin(self) -> None:
+        """Before the program's first operation is recorded."""
+        self._draws: Counter[Slot] = Counter()
+        if self._channels:
+            self._channels.begin()
+
+    def _tape(self, entries: list[Entry], again: bool) -> Tape:
         # Taken out and put back, so that the first tape is the one unused for longest.
-        self._tapes[batch] = tape = self._tapes.pop(batch, None) or self._record(batch)
+        key = self._batch, again
+        if (tape := self._tapes.pop(key, None)) is None:
+            tape = self._backend.tape()
+            if not again:
+                self._begin()
+            self._record(tape, entries, updates=self._program.learns)
+        self._tapes[key] = tape
         if len(self._tapes) > MOST_TAPES:
             del self._tapes[next(iter(self._tapes))]
-        for slot, values in ((self._program.input, x), (self._program.target, targets)):
-            if slot is None or values is None:
-                continue
-            if isinstance(values, DeviceBatch):
-                values.write(self._array(slot)[:batch])
-            else:
-                self._backend.upload(self._array(slot)[:batch], stored_batch(values))
-        tape()
-        return self._backend.download(self._array(self._program.answer)[:batch], public_batch)
+        return tape
 
     def _allocate(self, capacity: int) -> None:
         self._capacity = capacity
-        self._tapes: dict[int, Tape] = {}
+        self._tapes: dict[tuple[int, bool], Tape] = {}
         self._arrays: dict[Slot, Array] = {}
         self._dendrites: dict[str, Dendrites] = {}
+        self._channels = self._fabric and Channels(self._fabric, self._backend, self._seed)
 
     def _array(self, slot: Slot) -> Array:
         if slot not in self._arrays:
             shape = stored_shape(self._graph.shapes[slot.module])
             self._arrays[slot] = self._backend.zeros((self._capacity, *shape))
-        return self._arrays[slot]
+        return self._arrays[slot][: self._batch]
 
     def _dendrites_of(self, module: str) -> Dendrites:
         if module not in self._dendrites:
             changes = self._learning.changes.arrays if self._learning else None
             tap = self._probe.tap if self._probe else None
-            setting = Setting(self._capacity, self._weights.arrays, changes, tap)
+            wrap = self._channels.wrap if self._channels else None
+            setting = Setting(self._capacity, self._weights.arrays, changes, tap, wrap)
             self._dendrites[module] = Dendrites(self._backend, self._graph, module, setting)
         return self._dendrites[module]
 
-    def _record(self, batch: int) -> Tape:
-        backend, tape = self._backend, self._backend.tape()
-        errors = []
-
-        def array(slot: Slot) -> Array:
-            return self._array(slot)[:batch]
-
-        for kind, operation, job in self._plan:
+    def _record(self, tape: Tape, entries: list[Entry], updates: bool) -> None:
+        array, turn = self._array, 0
+        taught: dict[str, tuple[float, Array]] = {}
+        if self._probe:
+            self._probe.begin(turn)
+        for kind, operation, job in entries:
+            if isinstance(job, Update):
+                if updates:
+                    self._update(tape, taught, turn)
+                turn, taught = turn + 1, {}
+                if self._probe:
+                    self._probe.begin(turn)
+                continue
             if self._probe:
                 self._probe.before(kind, operation)
             match job:
-                case Mix(out, terms):
-                    backend.mix(tape, array(out), [(factor, array(slot)) for factor, slot in terms])
-                case Softmax(out, logits):
-                    backend.softmax(tape, array(out), array(logits))
                 case Predict(module, inputs, held):
                     fresh = {name: array(slot) for name, slot in inputs}
                     prediction, track = array(prediction_of(module)), kind == "forward"
                     self._dendrites_of(module).predict(tape, fresh, held, prediction, track)
-                case _Return(error, messages, learn):
+                case Return(error, messages, learn):
                     work = Backward(array(error), {slot.via: array(slot) for slot in messages})
                     if learn:
                         work.presynaptic = {name: array(slot) for name, slot in learn.inputs}
-                        work.gain = -learn.gain / batch
-                        errors.append((learn.gain / batch**0.5, work.error))
+                        work.gain = -learn.gain / self._batch
+                        weight = self._batch * self._graph.module(error.module).precision
+                        size = learn.gain / self._program.gain / weight**0.5
+                        taught[error.module] = size, work.error
                     prediction = array(prediction_of(error.module))
                     self._dendrites_of(error.module).backward(tape, prediction, work)
+                case Compute():
+                    self._compute(tape, job)
             if self._probe:
                 self._probe.after(tape, array)
-        if self._learning and self._program.target:
-            ends = array(self._program.answer), array(self._program.target)
-            self._learning.finish(tape, Outcome(*ends, errors))
-        return tape
+        if updates:
+            self._update(tape, taught, turn)
 
+    def _compute(self, tape: Tape, job: Compute) -> None:
+        backend, array, out = self._backend, self._array, self._array(job.out)
+        for slot in () if isinstance(job, Total) else job.reads:
+            if array(slot).shape != out.shape:
+                raise ValueError(f"{job.out}: its shape is not that of {slot}; sum it with total()")
+        match job:
+            case Mix(_, terms):
+                backend.mix(tape, out, [(factor, array(slot)) for factor, slot in terms])
+            case Softmax(_, logits):
+                backend.softmax(tape, out, array(logits))
+            case Total(_, values):
+                backend.total(tape, out, array(values))
+            case Apply(_, function, slots, constants):
+                # By its turn, not its place, so that shortcuts leave every draw as it was.
+                self._draws[job.out] += job.is_random
+                draw = Draw(self._seed, stream_of(job.out, self._draws[job.out]))
+                arrays = tuple(map(array, slots))
+                backend.apply(tape, out, Pointwise(function, arrays, constants, draw))
+            case _:
+                raise TypeError(f"rule: no back end can run {type(job).__name__}")
 
-def _plan(program: Program, merge: bool) -> list[_Entry]:
-    """The operations in order. To `merge` moves each use of an error up to the last, if it can."""
-    plan: list[_Entry] = []
-    # Places in the plan: of each slot's last write (-1 if clamped), of its last read or write, and
-    # of the last job for each error. An operation may join that job if nothing since has written
-    # what it reads, or touched what it writes.
-    written: dict[Slot, int] = {program.input: -1} | (
-        {program.target: -1} if program.target else {}
-    )
-    touched: dict[Slot, int] = {}
-    latest: dict[Slot, tuple[int, _Return]] = {}
-    for phase in program.phases:
-        for operation in phase.operations:
-            for slot in operation.reads:
-                if slot not in written:
-                    raise ValueError(f"rule: {slot} is read before it is set; set it in start()")
-            place = len(plan)
-            if isinstance(operation, FeedBack | Learn):
-                earlier, job = latest.get(operation.error, (-1, _Return(operation.error)))
-                settled = merge and all(written[slot] < earlier for slot in operation.reads)
-                if settled and all(touched.get(slot, -1) < earlier for slot in operation.writes):
-                    place = earlier
-                else:
-                    job = _Return(operation.error)
-                    latest[operation.error] = place, job
-                    plan.append(_Entry(phase.kind, operation, job))
-                if isinstance(operation, Learn):
-                    job.learn = operation
-                else:
-                    job.messages.append(operation.out)
-            else:
-                plan.append(_Entry(phase.kind, operation, operation))
-            written.update(dict.fromkeys(operation.writes, place))
-            for slot in (*operation.reads, *operation.writes):
-                touched[slot] = max(touched.get(slot, -1), place)
-    return plan
+    def _update(self, tape: Tape, taught: dict[str, tuple[float, Array]], turn: int) -> None:
+        if not (self._learning and self._program.miss):
+            return
+        changes, graph = self._learning.changes, self._graph
+        for module in set(graph.predicted) - taught.keys():  # no error reached it this time
+            for owner in (module, *(p.name for p in graph.incoming(module))):
+                for key in (p.key(role) for p in graph.layers_of(owner) for role in p.arrays):
+                    if key in changes.learned:
+                        self._backend.mix(tape, changes.arrays[key], [])
+        guess, truth = map(self._array, self._program.miss)
+        self._learning.finish(tape, Outcome(guess, truth, list(taught.values()), turn))

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
+from neurons.checks import one_of
+from neurons.pointwise import FUNCTIONS
+
 
 class Linear:
     """Arithmetic on a module's values, so that a rule reads as its equation."""
@@ -43,6 +46,16 @@ class Slot(Linear):
 
     def set(self, value: Linear) -> Mix:
         return Mix(self, merged(value.terms))
+
+    def apply(self, function: str, *arguments: Slot | float) -> Apply:
+        """Set to a function of slots and constants, unit by unit: see `FUNCTIONS`."""
+        slots = tuple(each for each in arguments if isinstance(each, Slot))
+        constants = tuple(float(each) for each in arguments if not isinstance(each, Slot))
+        return Apply(self, function, slots, constants)
+
+    def total(self, values: Slot) -> Total:
+        """Set every unit to the sum over the units of `values`."""
+        return Total(self, values)
 
     def __str__(self) -> str:
         return f"{self.module}.{self.name}" + (f"[{self.via}]" if self.via else "")
@@ -123,26 +136,33 @@ class FeedBack:
 
 
 @dataclass(frozen=True)
-class Mix:
-    """Set a value to a weighted sum of values in the same module: compare, integrate or copy."""
+class Compute:
+    """Sets one value from others. No message is sent, so the audit asks that one module has all."""
 
     out: Slot
-    terms: Terms
 
     def __post_init__(self) -> None:
         if self.out == prediction_of(self.out.module):
             raise ValueError(f"{self.out}: only the module's projections set it; use another slot")
-        for slot in self.reads:
-            if slot.module != self.out.module:
-                raise ValueError(f"{self.out}: cannot read {slot}, which another module holds")
 
     @property
     def reads(self) -> tuple[Slot, ...]:
-        return tuple(slot for _, slot in self.terms)
+        raise NotImplementedError
 
     @property
     def writes(self) -> tuple[Slot, ...]:
         return (self.out,)
+
+
+@dataclass(frozen=True)
+class Mix(Compute):
+    """A weighted sum: compare, integrate or copy."""
+
+    terms: Terms
+
+    @property
+    def reads(self) -> tuple[Slot, ...]:
+        return tuple(slot for _, slot in self.terms)
 
     def __str__(self) -> str:
         total = " ".join(f"{factor:+g} {slot}" for factor, slot in self.terms)
@@ -150,17 +170,51 @@ class Mix:
 
 
 @dataclass(frozen=True)
-class Softmax:
-    out: Slot
+class Apply(Compute):
+    function: str
+    slots: tuple[Slot, ...] = ()
+    constants: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        wanted = FUNCTIONS[one_of("function", self.function, FUNCTIONS)]
+        if (len(self.slots), len(self.constants)) != wanted:
+            raise TypeError(
+                f"{self.function}: takes {wanted.arrays} slots and {wanted.constants} numbers"
+            )
+
+    @property
+    def reads(self) -> tuple[Slot, ...]:
+        return self.slots
+
+    @property
+    def is_random(self) -> bool:
+        return not self.slots
+
+    def __str__(self) -> str:
+        arguments = ", ".join(map(str, (*self.slots, *self.constants)))
+        return f"{self.out} = {self.function}({arguments})"
+
+
+@dataclass(frozen=True)
+class Total(Compute):
+    values: Slot
+
+    @property
+    def reads(self) -> tuple[Slot, ...]:
+        return (self.values,)
+
+    def __str__(self) -> str:
+        return f"{self.out} = total {self.values}"
+
+
+@dataclass(frozen=True)
+class Softmax(Compute):
     logits: Slot
 
     @property
     def reads(self) -> tuple[Slot, ...]:
         return (self.logits,)
-
-    @property
-    def writes(self) -> tuple[Slot, ...]:
-        return (self.out,)
 
     def __str__(self) -> str:
         return f"{self.out} = softmax {self.logits}"
@@ -187,7 +241,18 @@ class Learn:
         return f"learn from {self.gain:g} {self.error} and {sources}"
 
 
-Operation: TypeAlias = Predict | FeedBack | Mix | Softmax | Learn
+@dataclass(frozen=True)
+class Update:
+    """Change the weights before the batch is over. Every program that learns also ends with one."""
+
+    reads: tuple[Slot, ...] = ()
+    writes: tuple[Slot, ...] = ()
+
+    def __str__(self) -> str:
+        return "update the weights"
+
+
+Operation: TypeAlias = Predict | FeedBack | Compute | Learn | Update
 
 
 class Phase(NamedTuple):
@@ -196,14 +261,36 @@ class Phase(NamedTuple):
     kind: Literal["forward", "inference", "learning"]
     operations: tuple[Operation, ...]
     step: int | None = None
+    moving: tuple[str, ...] = ()  # the modules that the schedule named
 
 
 @dataclass(frozen=True)
 class Program:
     phases: tuple[Phase, ...]
-    input: Slot
-    target: Slot | None  # None when only predicting
+    input: Slot | None  # None in a query, whose values are all `given`
+    target: Slot | None  # None without labels
     answer: Slot  # the network's output, before it has seen any target
+    miss: tuple[Slot, Slot] | None = None  # a first guess and the truth, if the program learns
+    given: tuple[Slot, ...] = ()
+    gain: float = 1.0  # the rule's own share of each `Learn.gain`, which is no part of the energy
+
+    @property
+    def learns(self) -> bool:
+        return self.miss is not None
+
+    @property
+    def clamped(self) -> tuple[Slot, ...]:
+        """The values that come from outside."""
+        return tuple(slot for slot in (self.input, self.target, *self.given) if slot)
+
+    @property
+    def results(self) -> tuple[Slot, ...]:
+        return self.answer, *(self.miss or ())
+
+    @property
+    def updates(self) -> int:
+        """For each batch."""
+        return self.learns + sum(isinstance(each, Update) for each in self.operations())
 
     def operations(self) -> Iterator[Operation]:
         for phase in self.phases:

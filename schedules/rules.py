@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from neurons.checks import number, one_of
+from neurons.checks import number, one_of, positive
 from neurons.graph import Graph
-from neurons.layers import Conv, Dense
+from neurons.layers import Weighted
 from neurons.plasticity import AdamW, Optimizer
 from schedules.program import ZERO, Operation, Slot
 from schedules.site import Site
 from schedules.sweeps import Schedule, Wave
+
+NUDGINGS = ("positive", "negative", "centred")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Defaults:
     rate: float = 0.2
     loss: str = "ce"
     normalize: float | None = None
+    start: str = "forward"
+    query_steps: int | None = None  # None: as many as in training
     optimizer: Optimizer = field(default_factory=lambda: AdamW(lr=1e-3, weight_decay=5e-4))
 
 
@@ -35,6 +39,7 @@ class Rule(ABC):
 
     state_momentum: float = 0.0
     defaults: ClassVar[Defaults] = Defaults()
+    incremental: ClassVar[bool] = False  # whether the weights change after every step
 
     def __post_init__(self) -> None:
         number("state_momentum", self.state_momentum, at_least=0, below=1)
@@ -43,6 +48,22 @@ class Rule(ABC):
     def unstable_rate(self) -> float:
         """From this rate on, a module overshoots its own error by more than it corrects."""
         return 2 * (1 + self.state_momentum)
+
+    @property
+    def gain(self) -> float:
+        """Multiplies the weight gradients."""
+        return 1.0
+
+    @property
+    def variants(self) -> tuple["Rule", ...]:
+        """Each batch takes one of these at random."""
+        return (self,)
+
+    def defaults_on(self, generative: bool) -> Defaults:
+        """A generative graph predicts its input, or sends from its output."""
+        if not generative:
+            return self.defaults
+        return replace(self.defaults, loss="mse", steps=10, rate=0.2, query_steps=50)
 
     @abstractmethod
     def activity(self, site: Site) -> Slot:
@@ -60,6 +81,10 @@ class Rule(ABC):
         """Runs once the feed-forward pass has reached the module."""
         if self.state_momentum:
             yield site.memory("velocity").set(ZERO)
+
+    def aim(self, output: Site) -> Iterable[Operation]:
+        """May move the output's target, once the feed-forward pass has been compared with it."""
+        return ()
 
     def integrate(self, site: Site, rate: float) -> Iterator[Operation]:
         """One move, with fresh feedback at hand."""
@@ -87,7 +112,7 @@ class Rule(ABC):
 class PC(Rule):
     """Standard predictive coding: states descend the energy, half the sum of squared errors.
 
-    e = z - f(z below);  z -= rate * (e - J' e above)
+    e = precision * (z - f(z below));  z -= rate * (e - J' e above)
     """
 
     defaults = Defaults(schedule="blocked", steps=8, rate=0.05)
@@ -103,10 +128,11 @@ class PC(Rule):
         yield site.state.set(site.prediction)
 
     def compare(self, site: Site) -> Iterator[Operation]:
-        yield site.error.set(site.state - site.prediction)
+        yield site.error.set(site.precision * (site.state - site.prediction))
 
     def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
         if isinstance(asked, Wave):
+            _refuse_cycles(graph, "wave", "schedule", "'blocked'")
             raise ValueError(
                 "schedule: 'wave' needs frozen predictions, and those of rule 'pc' move; "
                 "use 'top-down', or rule 'meta'"
@@ -115,10 +141,52 @@ class PC(Rule):
 
 
 @dataclass(frozen=True)
+class IPC(PC):
+    """Incremental PC (Salvatori et al. 2024): the weights change after every step."""
+
+    defaults = Defaults(steps=4, rate=0.5, optimizer=AdamW(lr=3e-4, weight_decay=5e-4))
+    incremental = True
+
+
+@dataclass(frozen=True)
+class Nudge(PC):
+    """PC with the target moved to  c + b * (y - c),  c being the feed-forward output.
+
+    Gradients are divided by b, which is `beta`, or its negative, or either at random ("centred").
+    """
+
+    beta: float = 0.3
+    nudging: str = "positive"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if positive("beta", self.beta) > 1:
+            raise ValueError(f"beta: must be at most 1, got {self.beta}")
+        one_of("nudging", self.nudging, NUDGINGS)
+
+    @property
+    def gain(self) -> float:
+        return (-1 if self.nudging == "negative" else 1) / self.beta
+
+    @property
+    def variants(self) -> tuple[Rule, ...]:
+        signs = NUDGINGS[:2] if self.nudging == "centred" else [self.nudging]
+        return tuple(replace(self, nudging=sign) for sign in signs)
+
+    def aim(self, output: Site) -> Iterator[Operation]:
+        held_back = (1 - 1 / self.gain) / output.precision
+        yield output.state.set(output.state - held_back * output.error)
+
+    def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
+        _refuse_cycles(graph, "nudge")
+        return super().schedule_for(graph, asked)
+
+
+@dataclass(frozen=True)
 class Meta(Rule):
     """Meta-PC: predictions and Jacobians stay at their feed-forward values c, and errors settle.
 
-    e -= rate * (e - J' e above)
+    e -= rate * precision * (e - J' e above)
 
     The error is kept, not z = c + e, since deep errors would vanish in float32 beside c.
     Synapses learn from c, or from z if `learn_from` is "relaxed".
@@ -144,16 +212,21 @@ class Meta(Rule):
         yield from super().start(site)
         yield site.error.set(ZERO)
 
+    def integrate(self, site: Site, rate: float) -> Iterator[Operation]:
+        return super().integrate(site, rate * site.precision)
+
     def finish(self, site: Site) -> Iterator[Operation]:
         if self.learn_from == "relaxed":
-            yield site.state.set(site.prediction + site.error)
+            yield site.state.set(site.prediction + site.error * (1 / site.precision))
 
     def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
+        if isinstance(asked, Wave):
+            _refuse_cycles(graph, "wave", "schedule", "rule 'pc' with 'blocked'")
         _refuse_cycles(graph, "meta")
         if self.state_momentum and isinstance(asked, Wave):
             raise ValueError("state_momentum: 'wave' moves each module once; leave it out")
         for projection in graph.projections if self.learn_from == "relaxed" else ():
-            behind = any(isinstance(layer, Dense | Conv) for layer in projection.layers[1:])
+            behind = any(isinstance(layer, Weighted) for layer in projection.layers[1:])
             if behind and projection.source != graph.input:
                 raise ValueError(
                     f"learn_from: the synapses of {projection.name} lie behind other layers and "
@@ -186,12 +259,18 @@ class Backprop(Rule):
         return Wave()
 
 
-def _refuse_cycles(graph: Graph, rule: str) -> None:
+def _refuse_cycles(graph: Graph, name: str, what: str = "rule", other: str = "rule 'pc'") -> None:
     if graph.recurrent:
         raise ValueError(
-            f"rule: {rule!r} needs a feed-forward network, and {graph.recurrent[0].name} does not "
-            "run forward; use rule 'pc', or remove that projection"
+            f"{what}: {name!r} needs a feed-forward network, and {graph.recurrent[0].name} does "
+            f"not run forward; use {other}, or remove that projection"
         )
 
 
-RULES: dict[str, type[Rule]] = {"meta": Meta, "pc": PC, "backprop": Backprop}
+RULES: dict[str, type[Rule]] = {
+    "meta": Meta,
+    "pc": PC,
+    "ipc": IPC,
+    "nudge": Nudge,
+    "backprop": Backprop,
+}

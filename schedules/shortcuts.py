@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from neurons.checks import one_of
 from schedules.program import (
+    Apply,
     FeedBack,
     Learn,
     Mix,
@@ -17,6 +18,7 @@ from schedules.program import (
     Program,
     Slot,
     Terms,
+    Update,
     merged,
     prediction_of,
 )
@@ -30,12 +32,16 @@ class _Values:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {(): self.ZERO}
         self._held: dict[Slot, int] = {}
+        self._weights = 0  # how often they have changed
 
     def __getitem__(self, slot: Slot) -> int:
         return self._held[slot] if slot in self._held else self._number(slot)
 
     def run(self, operation: Operation) -> bool:
         """Follow an operation, and say whether it changed anything."""
+        if isinstance(operation, Update):
+            self._weights += 1
+            return True
         before = [self[slot] for slot in operation.writes]
         self._held.update(zip(operation.writes, self._results(operation), strict=True))
         return before != [self[slot] for slot in operation.writes]
@@ -48,12 +54,18 @@ class _Values:
             terms = tuple((f, value) for value, f in factors.items() if f and value != self.ZERO)
             return [terms[0][1] if len(terms) == 1 and terms[0][0] == 1 else self._number(terms)]
         if isinstance(operation, Predict):
-            drives = {name: self._number((name, self[slot])) for name, slot in operation.inputs}
+            drives = {
+                name: self._number((name, self._weights, self[slot]))
+                for name, slot in operation.inputs
+            }
             held = [self[slot] for slot in operation.reads[len(drives) :]]
-            return [self._number(frozenset([*drives.values(), *held])), *drives.values()]
+            summed = operation.module, frozenset([*drives.values(), *held])
+            return [self._number(summed), *drives.values()]
         if isinstance(operation, FeedBack) and self[operation.error] == self.ZERO:
             return [self.ZERO]
-        return [self._number((operation, *(self[slot] for slot in operation.reads)))]
+        if isinstance(operation, Apply) and operation.is_random:
+            return [self._number(object())]
+        return [self._number((operation, self._weights, *map(self.__getitem__, operation.reads)))]
 
     def _number(self, recipe: Hashable) -> int:
         return self._numbers.setdefault(recipe, len(self._numbers))
@@ -86,7 +98,7 @@ class _Gains:
     """Walks a program for `collapse`. A slot is fixed once its last write is past."""
 
     def __init__(self, program: Program) -> None:
-        self._answer = program.answer
+        self._results = program.results
         self._writes_left = Counter(slot for op in program.operations() for slot in op.writes)
         self._implied: dict[Slot, Terms] = {}  # not stored: zero, or a multiple of a fixed slot
         self._sent: dict[tuple[Slot, Slot], Slot] = {}
@@ -105,7 +117,7 @@ class _Gains:
 
     def _mix(self, mix: Mix) -> Iterator[Operation]:
         mix = replace(mix, terms=self._expanded(mix.terms))
-        if len(mix.terms) <= 1 and self._fixed(*mix.reads) and mix.out != self._answer:
+        if len(mix.terms) <= 1 and self._fixed(*mix.reads) and mix.out not in self._results:
             self._implied[mix.out] = mix.terms
         else:
             yield from self._really(mix)
@@ -148,14 +160,15 @@ def collapse(program: Program) -> Program:
     That turns all of Meta-PC's sweeps on a chain into one pass. Below a skip connection an error
     mixes messages with different gains, and those modules step for real.
     """
-    return program.rewritten(_Gains(program).rewrite)
+    return program.rewritten(_Gains(program).rewrite) if program.updates <= 1 else program
 
 
 def prune(program: Program) -> Program:
     """Drop what neither a gradient nor the answer depends on."""
-    needed, verdicts = {program.answer}, []
+    needed, verdicts = set(program.results), []
     for operation in reversed(list(program.operations())):
-        verdicts.append(isinstance(operation, Learn) or not needed.isdisjoint(operation.writes))
+        learns = isinstance(operation, Learn | Update)
+        verdicts.append(learns or not needed.isdisjoint(operation.writes))
         if verdicts[-1]:
             needed.difference_update(operation.writes)
             needed.update(operation.reads)

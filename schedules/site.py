@@ -7,6 +7,7 @@ from schedules.program import Slot, Sum, prediction_of
 class Site:
     def __init__(self, graph: Graph, module: str) -> None:
         self.name = module
+        self.precision = graph.module(module).precision
         self.state = Slot(module, "state")  # the representation population, z
         self.error = Slot(module, "error")  # the error population, e
         self.prediction = prediction_of(module)
