@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.backend import Tape
+from neurons.backend import Array, Tape
 from neurons.graph import Graph
 from neurons.plasticity import Plasticity
 from schedules.compiler import Inference
@@ -42,22 +42,26 @@ class _Bound(NamedTuple):
 
 
 class Guard:
+    """`turns` is the number of updates in a batch. `updates` counts the batches."""
+
     def __init__(
-        self, plasticity: Plasticity, graph: Graph, inference: Inference, loss: Loss
+        self, plasticity: Plasticity, graph: Graph, inference: Inference, loss: Loss, turns: int = 1
     ) -> None:
         self.updates = 0
         self._plasticity, self._inference, self._loss = plasticity, inference, loss
         self._settles = bool(graph.hidden) and not isinstance(inference.schedule, Wave)
+        self._stiffest = max((graph.module(name).precision for name in graph.hidden), default=1)
         self._backend = plasticity.changes.backend
         self.first_miss = math.inf
         self._bounds = self._wanted(learn=False)
         self._table = self._backend.zeros((len(self._bounds), 4), np.float64)
         self._backend.upload(self._table, np.array(list(self._bounds.values())))
-        self._readings = self._backend.zeros((4,), np.float64)  # the sizes, then the verdict
+        self._readings = self._backend.zeros((turns, 4), np.float64)  # the sizes, then the verdict
 
-    def record(self, tape: Tape, outcome: Outcome) -> None:
-        """Measure, judge, and update."""
-        backend, sizes, verdict = self._backend, self._readings[:3], self._readings[3:]
+    def record(self, tape: Tape, outcome: Outcome) -> Array:
+        """Measure, judge, and update. Gives the verdict."""
+        backend, readings = self._backend, self._readings[outcome.turn]
+        sizes, verdict = readings[:3], readings[3:]
         miss = backend.scratch("miss", outcome.answer.shape)
         backend.mix(tape, miss, [(1.0, outcome.answer), (-1.0, outcome.target)])
         backend.sum_squares(tape, sizes[0:1], [(len(miss) ** -0.5, miss)])
@@ -65,7 +69,8 @@ class Guard:
         changes = self._plasticity.changes.arrays.values()
         backend.sum_squares(tape, sizes[2:3], [(1.0, array) for array in changes])
         backend.judge(tape, verdict, sizes, self._table)
-        self._plasticity.record(tape, verdict)
+        self._plasticity.record(tape, verdict, outcome.turn)
+        return verdict
 
     def arm(self, learn: bool) -> None:
         """Set the bounds for the next batch. Unless it is to `learn`, only overflow is an error."""
@@ -75,13 +80,15 @@ class Guard:
 
     def check(self) -> float:
         """Raise if the batch diverged. Otherwise give the squared length of its errors."""
-        miss, errors, _, verdict = self._backend.download(self._readings, np.asarray).tolist()
+        readings = self._backend.download(self._readings, np.asarray).tolist()
+        for *_, verdict in readings:
+            if verdict and (symptom := list(self._bounds)[int(verdict) - 1]) != "only looking":
+                raise DivergenceError(self._advice(symptom))
+        miss, errors, _, verdict = readings[-1]
         if not verdict:
             if not self.updates:
                 self.first_miss = miss
             self.updates += 1
-        elif (symptom := list(self._bounds)[int(verdict) - 1]) != "only looking":
-            raise DivergenceError(self._advice(symptom))
         return float(errors)
 
     def _wanted(self, learn: bool) -> dict[str, _Bound]:
@@ -91,7 +98,7 @@ class Guard:
         settled = _Bound(errors=1, most=largest)
         if not self._settles:
             settled = _Bound()
-        elif learn and self._inference.rate >= self._inference.rule.unstable_rate:
+        elif learn and self._inference.rate * self._stiffest >= self._inference.rule.unstable_rate:
             settled = _Bound(most=-1)
         elif learn:  # the errors start as the miss, or as a difference of probabilities
             miss = 0 if self._loss.needs_probabilities else -BLOW_UP

@@ -44,6 +44,13 @@ def positive(what: str, value: object) -> float:
     return result
 
 
+def share(what: str, value: object) -> float:
+    result = number(what, value, at_least=0)
+    if result > 1:
+        raise ValueError(f"{what}: must be at most 1, got {value}")
+    return result
+
+
 def flag(what: str, value: object) -> bool:
     if value not in (True, False):
         raise TypeError(f"{what}: expected True or False, got {value!r}")

@@ -160,6 +160,11 @@ class Graph:
         """The layers of the module or projection with this name."""
         return self._placed[owner]
 
+    def synapses_of(self, projection: Projection) -> Placed | None:
+        """The projection's layer of weights. A shortcut has none."""
+        layers = self._placed[projection.name]
+        return next((placed for placed in layers if isinstance(placed.layer, Weighted)), None)
+
     def owners(self) -> Iterator[str]:
         """Names in the order of the parameters: each module, after its incoming projections."""
         for module in self.predicted:

@@ -19,10 +19,10 @@ class Pathway:
     def __init__(self, backend: Backend, layers: Sequence[Placed], setting: Setting) -> None:
         self._backend, self._tap = backend, None if setting.wrap else setting.tap
         self._stages = stages = backend.stages(layers, setting)
-        synapses = {placed.name: placed for placed in layers if "weight" in placed.arrays}
+        by_name = {placed.name: placed for placed in layers}
         for index, stage in enumerate(stages):
-            if setting.wrap and stage.name in synapses:
-                stages[index] = setting.wrap(stage, synapses[stage.name], setting)
+            if setting.wrap and _has_synapses(stage):
+                stages[index] = setting.wrap(stage, by_name[stage.name], setting)
         self._shapes: list[Shape] = [s.input_shape for s in stages[:1]]
         self._shapes += [s.output_shape for s in stages]
         self._kept = [
@@ -96,7 +96,7 @@ class Pathway:
                     )
 
     def _show(self, tape: Tape, stage: Stage, piece: Piece, x: Array, dy: Array) -> None:
-        if self._tap and stage.learns and "weight" in stage.values:
+        if self._tap and _has_synapses(stage):
             self._tap(tape, stage.name, piece, x, dy)
 
     def _points(self, x: Array, y: Array) -> list[Array]:
@@ -116,3 +116,7 @@ class Pathway:
         count = math.ceil(batch / most)
         for index in range(count):
             yield Piece(slice(batch * index // count, batch * (index + 1) // count), batch)
+
+
+def _has_synapses(stage: Stage) -> bool:
+    return stage.learns and "weight" in stage.values

@@ -114,13 +114,20 @@ class Plasticity:
     """Applies `changes` to `weights`: the optimiser, the normalisation and running statistics."""
 
     def __init__(
-        self, graph: Graph, weights: Weights, optimizer: Optimizer, normalize: Normalize | None
+        self,
+        graph: Graph,
+        weights: Weights,
+        optimizer: Optimizer,
+        normalize: Normalize | None,
+        turns: int = 1,
+        changes: Weights | None = None,
     ) -> None:
+        """`turns` is the number of updates in a batch."""
         self._backend = backend = weights.backend
         self._weights, self.optimizer = weights, optimizer
-        self.changes = Weights(graph, backend)
-        self.memory = [Weights(graph, backend) for _ in range(optimizer.memory)]
-        self._scalars = backend.zeros((len(optimizer.scalars(0.0, 1)),))
+        self.changes = changes or Weights(graph, backend)
+        self.memory = [weights.blank(weights.arrays) for _ in range(optimizer.memory)]
+        self._scalars = backend.zeros((turns, len(optimizer.scalars(0.0, 1))))
         self._limits = {
             key: normalize.limit(fans) for key, fans in weights.fans.items() if normalize
         }
@@ -139,15 +146,18 @@ class Plasticity:
         tape()
 
     def prepare(self, step: int, lr_scale: float) -> None:
-        """Set the optimiser's scalars for the next update. The first step is 1."""
-        scalars = self.optimizer.scalars(self.optimizer.lr * lr_scale, step)
+        """Set the optimiser's scalars for the next batch. The first step is 1."""
+        lr, turns = self.optimizer.lr * lr_scale, len(self._scalars)
+        scalars = [self.optimizer.scalars(lr, (step - 1) * turns + 1 + t) for t in range(turns)]
         self._backend.upload(self._scalars, np.array(scalars))
 
-    def record(self, tape: Tape, verdict: Array) -> None:
+    def record(self, tape: Tape, verdict: Array, turn: int = 0) -> None:
         """One update, which takes place only if verdict[0] is 0."""
         for key, array in self._weights.arrays.items():
+            if key in self._tracking and turn + 1 < len(self._scalars):
+                continue  # a batch's statistics count once
             kernel = SGD.kernel if key in self._tracking else self.optimizer.kernel
             change = self.changes.arrays[key]
             memory = [] if key in self._tracking else [each.arrays[key] for each in self.memory]
-            scalars, limit = self._tracking.get(key, self._scalars), self._limits.get(key)
+            scalars, limit = self._tracking.get(key, self._scalars[turn]), self._limits.get(key)
             self._backend.update(tape, kernel, array, change, memory, scalars, limit, verdict)

@@ -1,7 +1,8 @@
 """The numbers that a graph stores, under names such as `input->hidden1.0.weight`."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,15 @@ class Weights:
                 self.roles[key], self.shapes[key] = role, shape
                 self.arrays[key] = backend.zeros(tuple(shape[axis] for axis in self._axes(key)))
         self.learned = [key for key, role in self.roles.items() if role not in STATISTICS]
+
+    def blank(self, keys: Iterable[str]) -> "Weights":
+        """New arrays of zeros, like some of these."""
+        twin = copy.copy(self)
+        twin.shapes = {key: self.shapes[key] for key in keys}
+        twin.arrays = {key: self.backend.zeros(self.arrays[key].shape) for key in twin.shapes}
+        twin.fans = {key: fans for key, fans in self.fans.items() if key in twin.shapes}
+        twin.learned = [key for key in self.learned if key in twin.shapes]
+        return twin
 
     def read(self, key: str) -> NDArray[Any]:
         back = np.argsort(self._axes(key))

@@ -14,6 +14,7 @@ from neurons.graph import Graph
 from neurons.layout import public_batch, stored_batch, stored_shape
 from neurons.pointwise import Draw, Pointwise, stream_of
 from neurons.weights import Weights
+from schedules.computing import Computer
 from schedules.constraints.channels import Channels
 from schedules.constraints.fabric import Fabric
 from schedules.planning import Entry, Return, plan
@@ -46,7 +47,7 @@ class Outcome(NamedTuple):
 
 class Learning(NamedTuple):
     changes: Weights  # where the gradients go
-    finish: Callable[[Tape, Outcome], None]  # records an update
+    finish: Callable[[Tape, Outcome], object]  # records an update
 
 
 class Probe(ABC):
@@ -90,6 +91,10 @@ class Executor:
             for operation in program.operations()
         )
         self._allocate(0)
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend
 
     def run(
         self, x: NDArray[Any] | DeviceBatch, targets: NDArray[Any] | None = None, seed: int = 0
@@ -163,9 +168,9 @@ class Executor:
 
     def _begin(self) -> None:
         """Before the program's first operation is recorded."""
-        self._draws: Counter[Slot] = Counter()
+        self._computer = Computer(self._backend, self._seed)
         if self._channels:
-            self._channels.begin()
+            self._channels.begin(self._computer)
 
     def _tape(self, entries: list[Entry], again: bool) -> Tape:
         # Taken out and put back, so that the first tape is the one unused for longest.
@@ -185,7 +190,7 @@ class Executor:
         self._tapes: dict[tuple[int, bool], Tape] = {}
         self._arrays: dict[Slot, Array] = {}
         self._dendrites: dict[str, Dendrites] = {}
-        self._channels = self._fabric and Channels(self._fabric, self._backend, self._seed)
+        self._channels = self._fabric and Channels(self._fabric, self._backend)
 
     def _array(self, slot: Slot) -> Array:
         if slot not in self._arrays:
@@ -233,32 +238,11 @@ class Executor:
                     prediction = array(prediction_of(error.module))
                     self._dendrites_of(error.module).backward(tape, prediction, work)
                 case Compute():
-                    self._compute(tape, job)
+                    self._computer.record(tape, job, array)
             if self._probe:
                 self._probe.after(tape, array)
         if updates:
             self._update(tape, taught, turn)
-
-    def _compute(self, tape: Tape, job: Compute) -> None:
-        backend, array, out = self._backend, self._array, self._array(job.out)
-        for slot in () if isinstance(job, Total) else job.reads:
-            if array(slot).shape != out.shape:
-                raise ValueError(f"{job.out}: its shape is not that of {slot}; sum it with total()")
-        match job:
-            case Mix(_, terms):
-                backend.mix(tape, out, [(factor, array(slot)) for factor, slot in terms])
-            case Softmax(_, logits):
-                backend.softmax(tape, out, array(logits))
-            case Total(_, values):
-                backend.total(tape, out, array(values))
-            case Apply(_, function, slots, constants):
-                # By its turn, not its place, so that shortcuts leave every draw as it was.
-                self._draws[job.out] += job.is_random
-                draw = Draw(self._seed, stream_of(job.out, self._draws[job.out]))
-                arrays = tuple(map(array, slots))
-                backend.apply(tape, out, Pointwise(function, arrays, constants, draw))
-            case _:
-                raise TypeError(f"rule: no back end can run {type(job).__name__}")
 
     def _update(self, tape: Tape, taught: dict[str, tuple[float, Array]], turn: int) -> None:
         if not (self._learning and self._program.miss):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from neurons.checks import number, one_of, positive
+from neurons.checks import number, one_of, positive, share
 from neurons.graph import Graph
 from neurons.layers import Weighted
 from neurons.plasticity import AdamW, Optimizer
@@ -160,8 +160,7 @@ class Nudge(PC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if positive("beta", self.beta) > 1:
-            raise ValueError(f"beta: must be at most 1, got {self.beta}")
+        share("beta", positive("beta", self.beta))
         one_of("nudging", self.nudging, NUDGINGS)
 
     @property

@@ -11,7 +11,8 @@ from localpc.network import Network
 from localpc.pytorch.exporting import ATTRIBUTES, PLAIN
 from neurons.activations import HardTanh, LeakyReLU
 from neurons.checks import pair
-from neurons.graph import chain, checked_shape
+from neurons.graph import chain
+from neurons.layers import checked_shape
 from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Layer, MaxPool, Shape
 
 SUPPORTED = (

@@ -1,0 +1,1 @@
+"""Biological constraints on messages, weights, feedback and error populations."""

@@ -1,0 +1,111 @@
+"""What a constraint is, and the little that each of its methods is shown."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurons.graph import Graph
+from schedules.compiler import Inference
+from schedules.program import Compute, Slot
+from schedules.site import Site
+
+FEEDBACK = "feedback"  # the name of the synapses' memory that errors return through
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One end of one direction of a projection. Change `message` to change what passes."""
+
+    projection: str
+    carries: Literal["activity", "errors"]
+    end: Literal["sender", "receiver"]
+    first: bool  # whether this is the batch's first message
+
+    @property
+    def message(self) -> Slot:
+        return self.memory("message")
+
+    def memory(self, name: str) -> Slot:
+        """A further value for each unit. It starts each batch as zero."""
+        return Slot(f"{self.end} of {self.projection} {self.carries}", name)
+
+
+@dataclass(frozen=True)
+class Synapses:
+    """The synapses of one projection, each on its own."""
+
+    projection: str
+    fan_in: float
+    first: bool  # whether this is before the first update, not after one
+    memories: frozenset[str]  # those that some constraint's `memories` has made
+    feedback_learns: bool
+
+    @property
+    def weights(self) -> Slot:
+        return self.memory("weights")
+
+    @property
+    def feedback(self) -> Slot:
+        return self.memory(FEEDBACK)
+
+    def memory(self, name: str) -> Slot:
+        """A further value for each synapse. It lasts only if `memories` has made it."""
+        return Slot(self.projection, name)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """One projection's synapses when the trainer is made. Arrays broadcast to the weights."""
+
+    weights: NDArray[Any]
+    fan_in: float
+    from_input: bool
+    sender: NDArray[Any]  # where its sending unit or channel lies in the source, from 0 to 1
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """Override any of the methods. Like a rule's, they yield operations, which the audit reads.
+
+    Constraints send and constrain by rising `order`, and receive by falling `order`.
+    """
+
+    order: ClassVar[int] = 5
+    feedback_learns: ClassVar[bool] = False  # by the optimiser, as the forward weights do
+    of_the_wire: ClassVar[bool] = False  # then what it does to messages is no work for the ledger
+    error_populations: ClassVar[int] = 1
+
+    def send(self, channel: Channel) -> Iterable[Compute]:
+        """Makes the message that is counted."""
+        return ()
+
+    def receive(self, channel: Channel) -> Iterable[Compute]:
+        """Makes what reaches the synapses."""
+        return ()
+
+    def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
+        """First values of further numbers at each synapse. "feedback" replaces the transpose."""
+        return {}
+
+    def constrain(self, synapses: Synapses) -> Iterable[Compute]:
+        """Runs before the first update, and after each."""
+        return ()
+
+    def errors(self, site: Site) -> Iterable[Compute]:
+        """Runs whenever the module's error has been set."""
+        return ()
+
+    def message_bits(self, bits: int | None) -> int | None:
+        """The width of a message after `send`. None is a whole word."""
+        return bits
+
+    @property
+    def largest_batch(self) -> int | None:
+        return None
+
+    def check(self, graph: Graph, inference: Inference) -> None:
+        """Refuse, with the reason, what it cannot be combined with."""

@@ -1,0 +1,83 @@
+"""What a neuron can be: of one sign, never negative, and in one situation at a time."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurons.checks import number, positive, share, whole
+from schedules.constraints.base import Bundle, Constraint, Synapses
+from schedules.program import Compute
+from schedules.site import Site
+
+
+@dataclass(frozen=True)
+class Dale(Constraint):
+    """A unit's outgoing weights share its sign. One that would cross zero stops there.
+
+    The first units of a module excite, the last inhibit, and any between are free. So is the input.
+    """
+
+    excitatory: float = 0.8
+    inhibitory: float = 0.2
+    order = 0
+
+    def __post_init__(self) -> None:
+        shares = share("dale", self.excitatory), share("Dale.inhibitory", self.inhibitory)
+        if sum(shares) > 1 + 1e-9:
+            raise ValueError("Dale: the two shares add to more than 1; lower one")
+
+    def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
+        if bundle.from_input:
+            return {}
+        inhibits = bundle.sender >= 1 - self.inhibitory - 1e-9
+        return {"dale": np.where(bundle.sender < self.excitatory, 1.0, -1.0 * inhibits)}
+
+    def constrain(self, synapses: Synapses) -> Iterator[Compute]:
+        if "dale" in synapses.memories:
+            sign, wrong = synapses.memory("dale"), synapses.memory("wrong")
+            yield wrong.apply("product", sign, synapses.weights)
+            yield wrong.apply("clip", wrong, -math.inf, 0)
+            yield wrong.apply("product", sign, wrong)
+            yield synapses.weights.set(synapses.weights - wrong)
+
+
+@dataclass(frozen=True)
+class OnOffErrors(Constraint):
+    """Each error is ON - OFF: two rates from 0 to `ceiling`, silent below `threshold`."""
+
+    threshold: float = 0.0
+    ceiling: float | None = None
+    error_populations = 2
+
+    def __post_init__(self) -> None:
+        number("OnOffErrors.threshold", self.threshold, at_least=0)
+        if self.ceiling is not None:
+            positive("OnOffErrors.ceiling", self.ceiling)
+
+    def errors(self, site: Site) -> Iterator[Compute]:
+        on, off = site.memory("on"), site.memory("off")
+        yield off.set(-1 * site.error)
+        for rate, drive in ((on, site.error), (off, off)):
+            yield rate.apply("clip", drive, 0, self.ceiling or math.inf)
+            if self.threshold:
+                yield rate.apply("significant", rate, self.threshold)
+        yield site.error.set(on - off)
+
+
+@dataclass(frozen=True)
+class Online(Constraint):
+    """The weights change after at most this many samples. None allows any batch."""
+
+    samples: int | None = 1
+
+    def __post_init__(self) -> None:
+        if self.samples is not None:
+            whole("Online.samples", self.samples)
+
+    @property
+    def largest_batch(self) -> int | None:
+        return self.samples

@@ -1,0 +1,105 @@
+"""Synapses whose messages pass through constraints, and whose feedback may have its own weights."""
+
+from dataclasses import replace
+from typing import Literal
+
+from neurons.backend import Array, Backend, Piece, Setting, Stage, Tape
+from neurons.graph import Placed
+from schedules.computing import Computer
+from schedules.constraints.base import Channel
+from schedules.constraints.fabric import Fabric
+from schedules.program import Slot
+
+
+class Channels:
+    """Those of one executor."""
+
+    def __init__(self, fabric: Fabric, backend: Backend) -> None:
+        self.fabric, self.backend = fabric, backend
+        self._projections = {p.name: name for name, p in fabric.constraints.synapses.items()}
+
+    def begin(self, computer: Computer) -> None:
+        """Before a batch's first message is recorded."""
+        self.computer = computer
+        self.used: set[tuple[str, str]] = set()
+
+    def wrap(self, stage: Stage, placed: Placed, setting: Setting) -> Stage:
+        return _Channelled(self, self._projections[placed.name], stage, placed, setting)
+
+
+class _Channelled(Stage):
+    """A synapse learns from the activity that last reached it, and its own neuron's error."""
+
+    learns = reads_input = True
+
+    def __init__(
+        self, channels: Channels, projection: str, stage: Stage, placed: Placed, setting: Setting
+    ) -> None:
+        super().__init__(placed, setting)
+        self._channels, self._projection, self._setting = channels, projection, setting
+        self._forward = self._backward = stage
+        self.piece_rows = stage.piece_rows
+        self._arrays: dict[Slot, Array] = {}
+        self._arrived: Slot | None = None
+        if feedback := channels.fabric.feedback:
+            twin = replace(setting, weights={**setting.weights, **feedback.arrays})
+            self._backward = channels.backend.stages([placed], twin)[0]
+
+    def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
+        self._forward.forward(tape, piece, self._carry(tape, piece, x, "activity"), y)
+
+    def backward(
+        self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
+    ) -> None:
+        if self._arrived:
+            x = self._arrays[self._arrived][piece.rows]
+        if gain is not None:
+            self._show(tape, piece, x, dy)
+            self._forward.backward(tape, piece, x, y, dy, None, gain)
+        if dx is not None:
+            errors = self._carry(tape, piece, dy, "errors", shown=gain is None)
+            self._backward.backward(tape, piece, x, y, errors, dx, None)
+
+    def _carry(
+        self,
+        tape: Tape,
+        piece: Piece,
+        values: Array,
+        carries: Literal["activity", "errors"],
+        shown: bool = True,
+    ) -> Array:
+        channels, way = self._channels, (self._projection, carries)
+        sender = Channel(*way, "sender", first=way not in channels.used)
+        receiver = replace(sender, end="receiver")
+        if piece.last:
+            channels.used.add(way)
+        changed = channels.fabric.constraints.change_messages
+        sent = self._pass(tape, piece, sender, values) if changed else values
+        if shown:
+            self._show(tape, piece, *((sent, None) if carries == "activity" else (None, sent)))
+        if changed and carries == "activity":
+            self._arrived = receiver.message
+        return self._pass(tape, piece, receiver, sent) if changed else values
+
+    def _pass(self, tape: Tape, piece: Piece, channel: Channel, values: Array) -> Array:
+        backend = self._channels.backend
+
+        def array(slot: Slot) -> Array:
+            if slot not in self._arrays:
+                self._arrays[slot] = backend.zeros((self._setting.capacity, *values.shape[1:]))
+            return self._arrays[slot][piece.rows]
+
+        constraints = self._channels.fabric.constraints
+        operations = constraints.at_channel(channel)
+        if channel.first:
+            later = constraints.at_channel(replace(channel, first=False))
+            for slot in dict.fromkeys(slot for each in operations + later for slot in each.reads):
+                backend.mix(tape, array(slot), [])
+        backend.mix(tape, array(channel.message), [(1.0, values)])
+        for operation in operations:
+            self._channels.computer.record(tape, operation, array, piece.rows.start)
+        return array(channel.message)
+
+    def _show(self, tape: Tape, piece: Piece, x: Array, dy: Array) -> None:
+        if self._setting.tap:
+            self._setting.tap(tape, self.name, piece, x, dy)

@@ -1,0 +1,92 @@
+"""Feedback weights B of their own, in place of the transposed forward weights W.
+
+`strength` mixes each with the transpose, and 0 is the transpose itself.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurons.checks import number, share
+from schedules.constraints.base import FEEDBACK, Bundle, Constraint, Synapses
+from schedules.program import Compute
+
+
+@dataclass(frozen=True)
+class Feedback(Constraint):
+    strength: float = 1.0
+    order = 9  # what follows the weights must wait until they are final
+
+    def __post_init__(self) -> None:
+        share(f"{type(self).__name__}.strength", self.strength)
+
+    def _mixed(self, own: NDArray[Any], bundle: Bundle) -> dict[str, NDArray[Any]]:
+        return {FEEDBACK: self.strength * own + (1 - self.strength) * bundle.weights}
+
+
+def _random(bundle: Bundle) -> NDArray[Any]:
+    """Drawn as new forward weights are."""
+    drawn: NDArray[Any] = bundle.rng.uniform(-1, 1, bundle.weights.shape) * bundle.fan_in**-0.5
+    return drawn
+
+
+@dataclass(frozen=True)
+class RandomFeedback(Feedback):
+    """B is random, and never changes (Lillicrap et al. 2016)."""
+
+    def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
+        random = _random(bundle)
+        return self._mixed(random, bundle) | ({"random": random} if self.strength < 1 else {})
+
+    def constrain(self, synapses: Synapses) -> Iterator[Compute]:
+        if self.strength < 1:
+            own = self.strength * synapses.memory("random")
+            yield synapses.feedback.set(own + (1 - self.strength) * synapses.weights)
+
+
+@dataclass(frozen=True)
+class SignSymmetric(Feedback):
+    """B has the signs of W, and one size: the mean size of a new weight (Liao et al. 2016)."""
+
+    def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
+        return self._mixed(np.sign(bundle.weights) * bundle.fan_in**-0.5 / 2, bundle)
+
+    def constrain(self, synapses: Synapses) -> Iterator[Compute]:
+        sign, size = synapses.memory("sign"), self.strength * synapses.fan_in**-0.5 / 2
+        yield sign.apply("sign", synapses.weights)
+        yield synapses.feedback.set(size * sign + (1 - self.strength) * synapses.weights)
+
+
+@dataclass(frozen=True)
+class KolenPollack(Feedback):
+    """B starts at random and learns as W does. Both decay, so their difference dies away.
+
+    After Kolen and Pollack 1994. `decay` is the share lost at each update.
+    """
+
+    decay: float = 3e-4
+    order = 0
+    feedback_learns = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        number("KolenPollack.decay", self.decay, at_least=0, below=1)
+
+    def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
+        return self._mixed(_random(bundle), bundle)
+
+    def constrain(self, synapses: Synapses) -> Iterator[Compute]:
+        if self.decay and not synapses.first:
+            for weights in (synapses.weights, synapses.feedback):
+                yield weights.set((1 - self.decay) * weights)
+
+
+FEEDBACKS: dict[str, type[Feedback] | None] = {
+    "transpose": None,
+    "random": RandomFeedback,
+    "sign-symmetric": SignSymmetric,
+    "kolen-pollack": KolenPollack,
+}

@@ -1,0 +1,111 @@
+"""What happens to messages: faults of the wire, and sending only changes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from neurons.checks import number, whole
+from neurons.graph import Graph
+from schedules.compiler import Inference
+from schedules.constraints.base import Channel, Constraint
+from schedules.program import Compute
+
+
+@dataclass(frozen=True)
+class Noise(Constraint):
+    """Each value arrives multiplied by 1 + spread * N(0, 1). What is not sent cannot be noisy."""
+
+    spread: float = 0.1
+    order, of_the_wire = 8, True
+
+    def __post_init__(self) -> None:
+        number("noise", self.spread, at_least=0)
+
+    def receive(self, channel: Channel) -> Iterator[Compute]:
+        noise, message = channel.memory("noise"), channel.message
+        yield noise.apply("gaussian")
+        yield noise.apply("product", noise, message)
+        yield message.set(message + self.spread * noise)
+
+
+@dataclass(frozen=True)
+class MessageLoss(Constraint):
+    """Each value is lost with this probability, and then counts as zero. It was still sent."""
+
+    probability: float = 0.1
+    order, of_the_wire = 8, True
+
+    def __post_init__(self) -> None:
+        number("message_loss", self.probability, at_least=0, below=1)
+
+    def receive(self, channel: Channel) -> Iterator[Compute]:
+        arrives = channel.memory("arrives")
+        yield arrives.apply("uniform", -self.probability, 1 - self.probability)
+        yield arrives.apply("sign", arrives)
+        yield arrives.apply("clip", arrives, 0, 1)
+        yield channel.message.apply("product", channel.message, arrives)
+
+
+@dataclass(frozen=True)
+class Delay(Constraint):
+    """The synapses get what was sent this many messages ago.
+
+    The first activity has had time to arrive, since a pass waits for it. Errors start as zero.
+    """
+
+    messages: int = 1
+    order, of_the_wire = 2, True
+
+    def __post_init__(self) -> None:
+        whole("delay", self.messages, at_least=0)
+
+    def receive(self, channel: Channel) -> Iterator[Compute]:
+        line = [channel.memory(f"delayed{age}") for age in range(self.messages + 1)]
+        for age in reversed(range(1, len(line))):
+            filling = channel.first and channel.carries == "activity"
+            yield line[age].set(channel.message if filling else line[age - 1])
+        yield line[0].set(channel.message)
+        yield channel.message.set(line[-1])
+
+    def check(self, graph: Graph, inference: Inference) -> None:
+        if self.messages and self.messages >= inference.steps:
+            raise ValueError(
+                f"delay: inference has {inference.steps} step(s), so no error would ever arrive; "
+                "use a shorter delay, or a schedule that sweeps for more steps"
+            )
+
+
+@dataclass(frozen=True)
+class SendOnDelta(Constraint):
+    """A unit sends only its change since it last sent, once that reaches the threshold.
+
+    The receiver keeps the sum. Errors are far smaller than activity, so each has its threshold.
+    """
+
+    activity: float = 0.02
+    errors: float = 0.002
+    order = 3
+
+    def __post_init__(self) -> None:
+        number("delta", self.activity, at_least=0)
+        number("delta_errors", self.errors, at_least=0)
+
+    def send(self, channel: Channel) -> Iterator[Compute]:
+        message, sent = channel.message, channel.memory("sent")
+        yield message.set(message - sent)
+        yield message.apply("significant", message, getattr(self, channel.carries))
+        yield sent.set(sent + message)
+
+    def receive(self, channel: Channel) -> Iterator[Compute]:
+        total = channel.memory("total")
+        yield total.set(total + channel.message)
+        yield channel.message.set(total)
+
+    def message_bits(self, bits: int | None) -> int | None:
+        return bits and bits + 1  # a change can span twice the range
+
+    def check(self, graph: Graph, inference: Inference) -> None:
+        if inference.rule.incremental:
+            raise ValueError(
+                "delta: an incremental rule changes the weights under the receiver's sum, so all "
+                "would have to be sent again; use rule 'pc'"
+            )
