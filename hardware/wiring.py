@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.graph import Graph, Placed, Projection
-from neurons.layers import Conv, Dense, Pool, Shape, Window
+from neurons.graph import Placed
+from neurons.layers import Conv, Pool, Shape, Window
+from neurons.sparse import Sparse
 
 POINT = Window(kernel=(1, 1), stride=(1, 1), before=(0, 0), after=(0, 0))
 SOURCE, TARGET = 0, 1  # the two ends of a synapse
@@ -39,6 +40,15 @@ class Wiring:
         self.rows, self.columns = (self._axis(window, axis) for axis in (0, 1))
         self.links = len(self.rows.taps) * len(self.columns.taps)  # between two channels
         self.connections = self.links * self.shapes[SOURCE][0] * self.shapes[TARGET][0]
+
+    def alike(self, end: int) -> int:
+        """How many units in a row have the same partners: a pixel's channels."""
+        return self.shapes[end][0]
+
+    def widest_fan(self, end: int) -> int:
+        """The most synapses that a unit at this end has."""
+        taps = [int(axis.uses(end).sum(axis=1).max()) for axis in (self.rows, self.columns)]
+        return taps[0] * taps[1] * self.shapes[1 - end][0]
 
     def senders(self, end: int, active: NDArray[Any] | None = None) -> int:
         """How many active units at this end have a synapse. With no pattern, all are active."""
@@ -76,12 +86,39 @@ class Wiring:
         return Axis(taps[inside], ends, window.kernel[axis], (size, positions))
 
 
+class SparseWiring(Wiring):
+    def __init__(self, placed: Placed, layer: Sparse) -> None:
+        super().__init__(placed)
+        self._mask, self.connections = layer.mask, layer.mask.nnz
+        self._fans = np.diff(layer.by_input.starts), np.diff(layer.by_output.starts)
+
+    def ends(self, end: int) -> NDArray[Any]:
+        """Each synapse's unit at this end, in the order of the weights."""
+        fans = self._fans[TARGET]
+        return self._mask.indices if end == SOURCE else np.repeat(np.arange(len(fans)), fans)
+
+    def alike(self, end: int) -> int:
+        return 1
+
+    def widest_fan(self, end: int) -> int:
+        return int(self._fans[end].max())
+
+    def senders(self, end: int, active: NDArray[Any] | None = None) -> int:
+        wired = self._fans[end] > 0
+        return int(wired.sum() if active is None else active[wired].sum())
+
+    def reached(self, end: int, active: NDArray[Any], weights: NDArray[Any]) -> tuple[int, int]:
+        return int(active @ self._fans[end]), int(active[self.ends(end)[weights != 0]].sum())
+
+    def coincidences(self, inputs: NDArray[Any], outputs: NDArray[Any]) -> int:
+        return int(np.vdot(self._mask @ inputs.T, outputs.T))
+
+
 def as_image(shape: Shape) -> Shape:
     """(channels, height, width). Any other shape is one pixel."""
     return shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
 
 
-def synapses_of(graph: Graph, projection: Projection) -> Placed | None:
-    """The projection's Dense or Conv. A shortcut has none."""
-    layers = graph.layers_of(projection.name)
-    return next((placed for placed in layers if isinstance(placed.layer, Dense | Conv)), None)
+def wiring_of(placed: Placed) -> Wiring:
+    layer = placed.layer
+    return SparseWiring(placed, layer) if isinstance(layer, Sparse) else Wiring(placed)

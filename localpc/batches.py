@@ -59,6 +59,20 @@ def checked_targets(
     return targets
 
 
+def checked_values(
+    what: str, values: ArrayLike, shape: Shape, dtype: np.dtype[Any], gaps: bool
+) -> NDArray[Any]:
+    """A batch of one module's values. With `gaps`, NaN is allowed."""
+    array = _numbers(what, values)
+    if array.shape[1:] != shape or not array.size:
+        raise ValueError(
+            f"{what}: has shape {array.shape}; pass a batch of shape "
+            f"(N, {', '.join(map(str, shape))})"
+        )
+    _finite(what, np.where(np.isnan(array), 0, array) if gaps else array, dtype)
+    return array.astype(dtype)
+
+
 def check_labels(labels: NDArray[Any], classes: int) -> None:
     outside = (labels < 0) | (labels >= classes)
     if outside.any():

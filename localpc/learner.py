@@ -1,6 +1,6 @@
 """All that follows the gradients: the guard, the optimiser and the constraints on weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,7 +43,7 @@ class Learner:
             self._plasticities.append(back)
             self._stores |= {f"feedback_memory{i}": each for i, each in enumerate(back.memory)}
         self._draws = self._backend.zeros((1,), np.float64)
-        self._copying: tuple[Tape, Tape] | None = None
+        self._copying: dict[str, tuple[Tape, Tape]] = {}
 
     @property
     def seed(self) -> int:
@@ -66,7 +66,7 @@ class Learner:
         if not begins and self.turns == 1:
             yield
             return
-        restore = self.saved()
+        restore = self._saved("step")
         try:
             if begins:
                 self._begin()
@@ -76,18 +76,31 @@ class Learner:
             raise
         finally:
             if self.turns == 1:
-                self._copying = None  # its memory is not needed again
+                self._copying.clear()  # its memory is not needed again
 
-    def saved(self) -> Any:
+    @contextmanager
+    def rehearsal(self, lr_scale: float) -> Iterator[None]:
+        """For a run that must change nothing. Updates that its later steps need are undone."""
+        restore = self._saved("rehearsal") if self.turns > 1 else None
+        try:
+            self.prepare(lr_scale)
+            self.guard.arm(learn=bool(restore))
+            yield
+            self.guard.check()
+        finally:
+            if restore:
+                restore()
+
+    def _saved(self, role: str) -> Callable[[], None]:
         """Copies all that an update changes, and gives the function that puts it back."""
-        if not self._copying:
-            self._copying = save, load = self._backend.tape(), self._backend.tape()
+        if role not in self._copying:
+            self._copying[role] = save, load = self._backend.tape(), self._backend.tape()
             for store in (self._weights, *self._stores.values()):
                 for array in store.arrays.values():
                     copy = self._backend.zeros(array.shape)
                     self._backend.mix(save, copy, [(1.0, array)])
                     self._backend.mix(load, array, [(1.0, copy)])
-        (save, load), progress = self._copying, (self.guard.updates, self.guard.first_miss)
+        (save, load), progress = self._copying[role], (self.guard.updates, self.guard.first_miss)
         save()
 
         def restore() -> None:

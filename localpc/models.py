@@ -8,7 +8,17 @@ from localpc.network import Network
 from neurons.activations import Activation, as_activation
 from neurons.checks import number, one_of, whole
 from neurons.graph import Graph, Module, Projection, chain
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, Layer, MaxPool, Shape, checked_shape
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Flatten,
+    Layer,
+    MaxPool,
+    Shape,
+    checked_shape,
+)
 
 # Channels of 3x3 convolutions. P: a 2x2 max pool follows. U: unpadded.
 VGGS = {

@@ -106,16 +106,20 @@ class Network:
         """Outputs, before any softmax. Only a recurrent network needs `inference`."""
         inputs = checked_inputs(x, self.graph, self.dtype)
         inference = inference if self.graph.recurrent else None
-        starts = range(0, len(inputs), PREDICTION_BATCH)
         with self._lock:
             if (key := (self._device, inference)) not in self._predictors:
                 program = shorten(prediction_program(self.graph, inference), SHORTCUTS)
                 self._predictors[key] = Executor(self.graph, program, self.weights)
-            run = self._predictors[key].run
-            outputs = np.concatenate([run(inputs[i : i + PREDICTION_BATCH]) for i in starts])
-        check_outputs(outputs)
-        return outputs
+            return predictions(self._predictors[key], inputs)
 
     def __repr__(self) -> str:
         shapes = " -> ".join("x".join(map(str, shape)) for shape in self.graph.shapes.values())
         return f"Network({shapes}, {self.footprint.parameters:,} parameters, {self.dtype})"
+
+
+def predictions(executor: Executor, inputs: Any) -> NDArray[Any]:
+    """Any noise depends only on a sample's place, so predicting twice gives one result."""
+    starts = range(0, len(inputs), PREDICTION_BATCH)
+    parts = [executor.run(inputs[i : i + PREDICTION_BATCH], seed=i) for i in starts]
+    check_outputs(outputs := np.concatenate(parts))
+    return outputs

@@ -1,7 +1,6 @@
 """The trainer: one batch at a time, infer and then learn."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,32 +8,42 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hardware.counting.ledger import Ledger
+from localpc import auditing
 from localpc.batches import Inputs, checked_inputs, checked_targets, smallest_batch
 from localpc.choices import choose_normalize, choose_optimizer, named
 from localpc.costs.counting import Counting
 from localpc.devices import choose_device
-from localpc.divergence import BLOW_UP, Guard
-from localpc.network import Network
-from neurons.checks import instance, number, positive, whole
-from neurons.plasticity import Normalize, Optimizer, Plasticity
+from localpc.divergence import BLOW_UP
+from localpc.learner import Learner
+from localpc.network import Network, predictions
+from localpc.queries import Answer, Querying, Values
+from neurons.checks import flag, instance, number, one_of, positive, whole
+from neurons.plasticity import Normalize, Optimizer
+from neurons.pointwise import stream_of
+from schedules.audit.report import LEVELS, Audit
 from schedules.compiler import Inference, prediction_program, training_program
-from schedules.executor import Executor, Learning
-from schedules.losses import LOSSES, Loss
-from schedules.rules import RULES, Rule
+from schedules.constraints.base import Constraint
+from schedules.constraints.combining import Constraints
+from schedules.constraints.fabric import Fabric
+from schedules.executor import Executor
+from schedules.losses import LOSSES, Loss, check_loss
+from schedules.program import Program
+from schedules.rules import RULES, Rule, default_rule
 from schedules.shortcuts import chosen_shortcuts, shorten
 from schedules.sweeps import SCHEDULES, Schedule
 
 COMPILED = (
     *("net", "device", "precision", "inference", "loss", "normalize", "optimizer"),
-    *("shortcuts", "program", "shortened"),
+    *("shortcuts", "program", "shortened", "constraints", "labels", "locality", "seed"),
 )
+QUERY_STEPS = 200
 
 
 @dataclass(frozen=True)
 class StepReport:
     """Of one batch, before its weight update."""
 
-    loss: float
+    loss: float  # without labels, the energy
     energy: float  # half the sum of the settled errors' squares, for each sample
     outputs: NDArray[Any]
     ledger: Ledger | None = None  # if the step was counted
@@ -43,15 +52,16 @@ class StepReport:
 class Trainer:
     """Trains `net` in place. Settings that are left out take the rule's defaults.
 
-    Names such as "meta" and "blocked" stand for objects such as `Meta()` and `Blocked()`.
-    `normalize` is a scale, a `Normalize`, or None. `lr` replaces the optimiser's own.
-    `precision` and `route` are for a GPU.
+    Names such as "meta" and "blocked" stand for objects such as `Meta()` and `Blocked()`. The rule
+    is "meta", or "pc" on a graph with cycles. `normalize` is a scale, a `Normalize`, or None. `lr`
+    replaces the optimiser's own. `precision` and `route` are for a GPU. `locality` is the audit
+    level that is demanded, and `seed` is for whatever the rule or a constraint draws.
     """
 
     def __init__(
         self,
         net: Network,
-        rule: str | Rule = "meta",
+        rule: str | Rule | None = None,
         schedule: str | Schedule | None = None,
         steps: int | None = None,
         rate: float | None = None,
@@ -64,63 +74,96 @@ class Trainer:
         shortcuts: bool | str | Collection[str] = True,
         precision: str = "strict",
         route: str = "fast",
+        start: str | None = None,
+        query_steps: int | None = None,
+        labels: bool = True,
+        constraints: Iterable[Constraint] = (),
+        locality: str = "module",
+        seed: int = 0,
     ) -> None:
         instance("net", net, Network, "make one with localpc.build or localpc.from_torch")
         self._device = choose_device(device, precision, route, net.dtype)
         self.net, self.device, self.precision = net, self._device.name, precision
+        graph = net.graph
+        rule = default_rule(bool(graph.recurrent)) if rule is None else rule
         rule = named("rule", rule, RULES, Rule)
-        defaults = rule.defaults
+        defaults = rule.defaults_on(graph.generative)
         schedule = defaults.schedule if schedule is None else schedule
         self.inference = Inference(
             rule,
             named("schedule", schedule, SCHEDULES, Schedule),
             whole("steps", defaults.steps if steps is None else steps, at_least=0),
             positive("rate", defaults.rate if rate is None else rate),
-        ).on(net.graph)
+            defaults.start if start is None else start,
+            defaults.query_steps if query_steps is None else query_steps,
+        ).on(graph)
         self.loss = named("loss", defaults.loss if loss is None else loss, LOSSES, Loss)
-        if self.loss.needs_probabilities and len(net.graph.output_shape) != 1:
-            raise ValueError(
-                f"loss: 'ce' needs a flat output, not shape {net.graph.output_shape}; "
-                "end the network with Flatten, or use loss 'mse'"
-            )
-        if self.loss.needs_probabilities and net.graph.output_shape == (1,):
-            raise ValueError("loss: 'ce' needs an output for each class; use two, or loss 'mse'")
+        check_loss(self.loss, graph)
         self.normalize = choose_normalize(normalize, defaults.normalize)
         self.optimizer = choose_optimizer(optimizer, defaults.optimizer, lr=lr)
-        self.shortcuts = chosen_shortcuts(shortcuts)
-        self.program = training_program(net.graph, self.inference, self.loss)
-        self.shortened = shorten(self.program, self.shortcuts)
+        self.labels, self.seed = flag("labels", labels), whole("seed", seed, at_least=0)
+        self.locality = one_of("locality", locality, LEVELS)
+        self._constraints = Constraints(graph, constraints)
+        self._constraints.check(self.inference)
+        self.constraints = self._constraints.members
+        self.shortcuts = self._constraints.allowed(chosen_shortcuts(shortcuts))
+        self._compile()
 
-        self._smallest_batch = smallest_batch(net.graph)
-        with net.held_on(self._device) as weights:
-            self._backend = weights.backend
-            self._plasticity = Plasticity(net.graph, weights, self.optimizer, self.normalize)
-            self._guard = Guard(self._plasticity, net.graph, self.inference, self.loss)
-            learning = Learning(self._plasticity.changes, self._guard.record)
-            self._executor = Executor(net.graph, self.shortened, weights, learning)
-        self._countings: dict[bool, Counting] = {}  # for training and for predicting, once asked
+    def _compile(self) -> None:
+        graph, variants = self.net.graph, self.inference.rule.variants
+        inferences = (replace(self.inference, rule=variant) for variant in variants)
+        plain = (training_program(graph, each, self.loss, self.labels) for each in inferences)
+        self._programs = [self._constraints.imposed_on(program) for program in plain]
+        self._smallest_batch = smallest_batch(graph)
+        with self.net.held_on(self._device) as weights:
+            self._weights, self._fabric = weights, Fabric(self._constraints, weights, self.seed)
+            if self._fabric.acts_at_synapses and self.precision != "strict":
+                raise ValueError("precision: constrained messages and feedback need 'strict'")
+            self._audit = auditing.read_programs(self._programs, self._fabric, self.normalize)
+            self._audit.demand(self.locality)
+            shortened = [shorten(program, self.shortcuts) for program in self._programs]
+            self.program, self.shortened = self._programs[0], shortened[0]
+            settings = self.inference, self.loss, self.optimizer, self.normalize
+            turns = self.program.updates
+            self._learner = Learner(weights, self._fabric, settings, turns, self.seed)
+            self._executors = [
+                Executor(graph, program, weights, self._learner.learning, fabric=self._fabric)
+                for program in shortened
+            ]
+        self._querying = Querying(self._fabric, weights, self.loss)
+        # Made once asked for. A counting goes by its variant of the rule, or None for predicting.
+        self._countings: dict[int | None, Counting] = {}
+        self._predictor: Executor | None = None
 
     @property
     def computes_on(self) -> str:
         """The device, route and precision in use now, in words."""
-        return self._backend.description + self._device.remark
+        return self._executors[0].backend.description + self._device.remark
 
-    def gradients(self, x: Inputs, y: ArrayLike) -> list[NDArray[Any]]:
-        """Batch means, ordered, shaped and signed as torch's `.grad`s. Changes nothing."""
-        batch, changes = self._checked(x, y), self._plasticity.changes
+    @property
+    def next_rule(self) -> Rule:
+        """The variant of the rule that the next batch takes."""
+        return self.inference.rule.variants[self._variant]
+
+    def gradients(self, x: Inputs, y: ArrayLike | None = None) -> list[NDArray[Any]]:
+        """Batch means, ordered, shaped and signed as torch's `.grad`s. Changes nothing.
+
+        So an incremental rule settles with its weights held, and gives its last step's gradients.
+        """
+        batch, changes = self._checked(x, y), self._learner.changes
         with self.net.held_on(self._device):
             self._run(*batch, learn=False)
             return [changes.read(key) for key in changes.learned]
 
     def step(
-        self, x: Inputs, y: ArrayLike, lr_scale: float = 1.0, *, count: bool = False
+        self, x: Inputs, y: ArrayLike | None = None, lr_scale: float = 1.0, *, count: bool = False
     ) -> StepReport:
         """Infer, then learn at `lr_scale` times the learning rate. If it fails, nothing changes."""
         batch = self._checked(x, y)
         number("lr_scale", lr_scale, at_least=0, below=BLOW_UP)
-        with self.net.held_on(self._device), self._normalized():
-            ledger = self._count(*batch) if count else None
-            self._plasticity.prepare(self._guard.updates + 1, lr_scale)
+        with self.net.held_on(self._device), self._learner.whole_step():
+            ledger = self._count_step(*batch, lr_scale) if count else None
+            self._learner.prepare(lr_scale)
             report = self._run(*batch, learn=True)
         return replace(report, ledger=ledger) if ledger else report
 
@@ -129,37 +172,71 @@ class Trainer:
 
         It is that of the schedule that was asked for, whatever shortcuts `step` takes.
         """
-        if y is None:
-            return self._count(checked_inputs(x, self.net.graph, self.net.dtype), None)
-        return self._count(*self._checked(x, y))
+        with self.net.held_on(self._device):
+            if y is not None:
+                return self._count_step(*self._checked(x, y))
+            inputs = checked_inputs(x, self.net.graph, self.net.dtype)
+            program = self._prediction_program()
+            counting = self._counting(None, program)
+            counting.run(program.ends(inputs, None), seed=0)
+            return counting.ledger()
 
     def predict(self, x: Inputs) -> NDArray[Any]:
-        """Outputs, before any softmax."""
+        """Outputs, before any softmax. Unlike `Network.predict`, it is under the constraints."""
+        graph = self.net.graph
+        with self.net.held_on(self._device) as weights:
+            if not (self._constraints.change_messages or (self.constraints and graph.recurrent)):
+                return self.net.predict(x, self.inference)
+            if not self._predictor:
+                program = shorten(self._prediction_program(), self.shortcuts)
+                self._predictor = Executor(graph, program, weights, fabric=self._fabric)
+            return predictions(self._predictor, checked_inputs(x, graph, self.net.dtype))
+
+    def query(
+        self,
+        clamp: Values,
+        *,
+        initial: Values | None = None,
+        start: str | None = None,
+        steps: int = QUERY_STEPS,
+        rate: float | None = None,
+        tolerance: float = 1e-4,
+        count: bool = False,
+        seed: int = 0,
+    ) -> Answer:
+        """Clamp modules by name, and let all the rest settle. A unit clamped to NaN is free.
+
+        Free modules begin from `initial`, or else as `start` says. Settling ends once no force on a
+        unit is above `tolerance`, or after `steps`. No weight changes.
+        """
+        inference = self.inference.for_queries(self.net.graph)
+        inference = replace(
+            inference,
+            steps=steps,
+            rate=positive("rate", inference.rate if rate is None else rate),
+            start=inference.start if start is None else start,
+        )
+        seed = stream_of(whole("seed", seed, at_least=0)) << 22
         with self.net.held_on(self._device):
-            return self.net.predict(x, self.inference)
+            return self._querying(clamp, initial or {}, inference, tolerance, count, seed)
+
+    def audit(self, perturb: bool = True) -> Audit:
+        """How local the training is. To `perturb` confirms it by experiment, on a copy."""
+        if not perturb:
+            return self._audit
+        ends = self.loss, self.optimizer
+        return auditing.confirmed(self._audit, self.program, self._fabric, self.net, ends)
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Copies of all that later steps depend on, other than the network's own state."""
         with self.net.held_on(self._device):
-            state = {
-                f"memory{index}.{key}": array
-                for index, memory in enumerate(self._plasticity.memory)
-                for key, array in memory.read_all().items()
-            }
-        return state | {"progress": np.array([self._guard.updates, self._guard.first_miss], float)}
+            return self._learner.state()
 
     def load_state(self, state: dict[str, NDArray[Any]]) -> None:
         """Carry on from the `state` of a trainer with the same settings."""
         instance("state", state, dict, "pass what Trainer.state gives")
-        shapes = {key: array.shape for key, array in self.state().items()}
-        for key in sorted(shapes.keys() | state.keys()):
-            if key not in state or np.shape(state[key]) != shapes.get(key):
-                raise ValueError(f"state: {key} does not fit this trainer's network and optimiser")
         with self.net.held_on(self._device):
-            for index, memory in enumerate(self._plasticity.memory):
-                memory.write({key: state[f"memory{index}.{key}"] for key in memory.arrays})
-        updates, self._guard.first_miss = state["progress"].tolist()
-        self._guard.updates = int(updates)
+            self._learner.load_state(state)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) and name in COMPILED:
@@ -171,41 +248,53 @@ class Trainer:
             "a Trainer is tied to its network's memory; copy the network, and make another"
         )
 
-    @contextmanager
-    def _normalized(self) -> Iterator[None]:
-        """Every update ends by normalising. The first step must begin so too, or be undone."""
-        if self._guard.updates or not self.normalize:
-            yield
-            return
-        untouched = self.net.state()
-        try:
-            self._plasticity.normalize()
-            yield
-        except BaseException:
-            self.net.load_state(untouched)
-            raise
+    @property
+    def _variant(self) -> int:
+        choices = len(self._programs)
+        return 0 if choices == 1 else int(np.random.default_rng(self._learner.seed).choice(choices))
 
-    def _checked(self, x: Inputs, y: ArrayLike) -> tuple[Any, NDArray[Any]]:
+    def _checked(self, x: Inputs, y: ArrayLike | None) -> tuple[Any, NDArray[Any] | None]:
         graph, dtype = self.net.graph, self.net.dtype
-        inputs = checked_inputs(x, graph, dtype)
+        inputs, most = checked_inputs(x, graph, dtype), self._constraints.largest_batch
         if len(inputs) < self._smallest_batch:
             raise ValueError(
                 "x: batch norm cannot learn from one value a channel; pass 2 or more samples"
             )
+        if most and len(inputs) > most:
+            raise ValueError(
+                f"x: has {len(inputs)} samples, and online learning takes {most} at a time; "
+                f"use batch_size {most}"
+            )
+        if not self.labels:
+            return inputs, None
+        if y is None:
+            raise TypeError("y: give the labels, or make the Trainer with labels=False")
         return inputs, checked_targets(y, len(inputs), graph.output_shape, self.loss, dtype)
 
-    def _count(self, inputs: Any, targets: NDArray[Any] | None) -> Ledger:
-        graph, training = self.net.graph, targets is not None
-        with self.net.held_on(self._device) as weights:
-            if training not in self._countings:
-                program = self.program if training else prediction_program(graph, self.inference)
-                settings = self.inference, self.loss, self.optimizer, self.normalize
-                self._countings[training] = Counting(graph, weights, program, settings)
-            return self._countings[training](inputs, targets)
+    def _prediction_program(self) -> Program:
+        return self._constraints.imposed_on(prediction_program(self.net.graph, self.inference))
 
-    def _run(self, inputs: Any, targets: NDArray[Any], learn: bool) -> StepReport:
-        self._guard.arm(learn)
-        outputs = self._executor.run(inputs, targets)
-        errors = self._guard.check()
+    def _counting(self, variant: int | None, program: Program) -> Counting:
+        if variant not in self._countings:
+            learning = self._learner.learning if program.learns else None
+            update = self.optimizer, self.normalize
+            self._countings[variant] = Counting(
+                self._fabric, self._weights, program, update, learning
+            )
+        return self._countings[variant]
+
+    def _count_step(self, inputs: Any, targets: Any, lr_scale: float = 1.0) -> Ledger:
+        program = self._programs[self._variant]
+        counting = self._counting(self._variant, program)
+        with self._learner.rehearsal(lr_scale):
+            counting.run(program.ends(inputs, targets), self._learner.seed)
+        return counting.ledger()
+
+    def _run(self, inputs: Any, targets: NDArray[Any] | None, learn: bool) -> StepReport:
+        guard = self._learner.guard
+        guard.arm(learn)
+        outputs = self._executors[self._variant].run(inputs, targets, self._learner.seed)
+        energy = guard.check() / 2
         with np.errstate(over="ignore", invalid="ignore"):
-            return StepReport(self.loss.mean(outputs, targets), errors / 2, outputs)
+            loss = energy if targets is None else self.loss.mean(outputs, targets)
+        return StepReport(loss, energy, outputs)

@@ -19,7 +19,7 @@ class Weights:
     """Arrays in the kernels' layout, read and written in torch's. They start as zeros."""
 
     def __init__(self, graph: Graph, backend: Backend) -> None:
-        self.backend = backend
+        self.backend, self._graph = backend, graph
         self.roles: dict[str, Role] = {}
         self.shapes: dict[str, Shape] = {}
         self.arrays: dict[str, Array] = {}
@@ -32,6 +32,12 @@ class Weights:
                 self.roles[key], self.shapes[key] = role, shape
                 self.arrays[key] = backend.zeros(tuple(shape[axis] for axis in self._axes(key)))
         self.learned = [key for key, role in self.roles.items() if role not in STATISTICS]
+
+    def learned_into(self, module: str) -> list[str]:
+        """The arrays that this module's error teaches."""
+        owners = *(projection.name for projection in self._graph.incoming(module)), module
+        layers = (placed for owner in owners for placed in self._graph.layers_of(owner))
+        return [p.key(role) for p in layers for role in p.arrays if role not in STATISTICS]
 
     def blank(self, keys: Iterable[str]) -> "Weights":
         """New arrays of zeros, like some of these."""

@@ -73,6 +73,11 @@ def training_program(
     graph: Graph, inference: Inference, loss: Loss, labels: bool = True
 ) -> Program:
     """Clamp the input, and the output if there are labels. Then start, settle, and learn."""
+    if not (labels or graph.incoming(graph.input)):
+        raise ValueError(
+            f"labels: without them only the input can be in error, and nothing predicts "
+            f"{graph.input}; add a projection to it, as --connections backward does"
+        )
     compiler = _Compiler(graph, inference, loss, {graph.input, *[graph.output] * labels})
     source, output = compiler.sites[graph.input], compiler.sites[graph.output]
     answer, target = output.memory("answer"), output.state if labels else None

@@ -1,7 +1,6 @@
 """Runs a program on a back end: an array for each slot, and a tape for each batch size."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from neurons.backend import Array, Backend, DeviceBatch, Piece, Setting, Tape, T
 from neurons.dendrites import Backward, Dendrites
 from neurons.graph import Graph
 from neurons.layout import public_batch, stored_batch, stored_shape
-from neurons.pointwise import Draw, Pointwise, stream_of
 from neurons.weights import Weights
 from schedules.computing import Computer
 from schedules.constraints.channels import Channels
@@ -21,14 +19,11 @@ from schedules.planning import Entry, Return, plan
 from schedules.program import (
     Apply,
     Compute,
-    Mix,
     Operation,
     Phase,
     Predict,
     Program,
     Slot,
-    Softmax,
-    Total,
     Update,
     prediction_of,
 )
@@ -100,7 +95,7 @@ class Executor:
         self, x: NDArray[Any] | DeviceBatch, targets: NDArray[Any] | None = None, seed: int = 0
     ) -> NDArray[Any]:
         """Run one checked batch, and return a copy of the answer."""
-        self.start(self._ends(x, targets), seed)
+        self.start(self._program.ends(x, targets), seed)
         return self.read(self._program.answer)
 
     def start(self, clamped: Mapping[Slot, Any], seed: int = 0) -> None:
@@ -128,7 +123,7 @@ class Executor:
 
     def walk(self, x: NDArray[Any], targets: NDArray[Any] | None) -> Iterator[Phase]:
         """Run one phase at a time, so that values can be read and written in between."""
-        self._load(self._ends(x, targets), 0)
+        self._load(self._program.ends(x, targets), 0)
         self._begin()
         slots = self._slots()
         for phase in self._program.phases:
@@ -145,10 +140,6 @@ class Executor:
             values.write(self._array(slot))
         else:
             self._backend.upload(self._array(slot), stored_batch(values))
-
-    def _ends(self, x: Any, targets: NDArray[Any] | None) -> dict[Slot, Any]:
-        ends = (self._program.input, x), (self._program.target, targets)
-        return {slot: values for slot, values in ends if slot and values is not None}
 
     def _slots(self) -> set[Slot]:
         written = (slot for operation in self._program.operations() for slot in operation.writes)
@@ -194,7 +185,7 @@ class Executor:
 
     def _array(self, slot: Slot) -> Array:
         if slot not in self._arrays:
-            shape = stored_shape(self._graph.shapes[slot.module])
+            shape = stored_shape(self._graph.shapes[self._graph.module(slot.module).name])
             self._arrays[slot] = self._backend.zeros((self._capacity, *shape))
         return self._arrays[slot][: self._batch]
 
@@ -247,11 +238,9 @@ class Executor:
     def _update(self, tape: Tape, taught: dict[str, tuple[float, Array]], turn: int) -> None:
         if not (self._learning and self._program.miss):
             return
-        changes, graph = self._learning.changes, self._graph
-        for module in set(graph.predicted) - taught.keys():  # no error reached it this time
-            for owner in (module, *(p.name for p in graph.incoming(module))):
-                for key in (p.key(role) for p in graph.layers_of(owner) for role in p.arrays):
-                    if key in changes.learned:
-                        self._backend.mix(tape, changes.arrays[key], [])
+        changes = self._learning.changes
+        for module in self._graph.predicted:
+            for key in () if module in taught else changes.learned_into(module):
+                self._backend.mix(tape, changes.arrays[key], [])  # no error reached it this time
         guess, truth = map(self._array, self._program.miss)
         self._learning.finish(tape, Outcome(guess, truth, list(taught.values()), turn))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neurons.graph import Graph
 from schedules.program import Operation, Softmax
 from schedules.site import Site
 
@@ -50,6 +51,23 @@ class CrossEntropy(Loss):
         logits = outputs.astype(np.float64)
         logits -= logits.max(axis=1, keepdims=True)
         return float((np.log(np.exp(logits).sum(axis=1)) - (targets * logits).sum(axis=1)).mean())
+
+
+def check_loss(loss: Loss, graph: Graph) -> None:
+    if not loss.needs_probabilities:
+        return
+    if len(graph.output_shape) != 1:
+        raise ValueError(
+            f"loss: 'ce' needs a flat output, not shape {graph.output_shape}; "
+            "end the network with Flatten, or use loss 'mse'"
+        )
+    if graph.output_shape == (1,):
+        raise ValueError("loss: 'ce' needs an output for each class; use two, or loss 'mse'")
+    if sent := graph.outgoing(graph.output):
+        raise ValueError(
+            f"loss: under 'ce' a free output has no state for {sent[0].name} to carry; "
+            "use loss 'mse'"
+        )
 
 
 LOSSES: dict[str, type[Loss]] = {"ce": CrossEntropy, "mse": SquaredError}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from neurons.checks import one_of
 from neurons.pointwise import FUNCTIONS
@@ -291,6 +291,10 @@ class Program:
     def updates(self) -> int:
         """For each batch."""
         return self.learns + sum(isinstance(each, Update) for each in self.operations())
+
+    def ends(self, x: Any, targets: Any) -> dict[Slot, Any]:
+        pairs = (self.input, x), (self.target, targets)
+        return {slot: values for slot, values in pairs if slot and values is not None}
 
     def operations(self) -> Iterator[Operation]:
         for phase in self.phases:

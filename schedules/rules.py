@@ -273,3 +273,7 @@ RULES: dict[str, type[Rule]] = {
     "nudge": Nudge,
     "backprop": Backprop,
 }
+
+
+def default_rule(has_cycles: bool) -> str:
+    return "pc" if has_cycles else "meta"

@@ -4,15 +4,26 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from hardware.counting import tariff
-from hardware.counting.ledger import UPDATE, Action, Counts, Item, Round, added
+from hardware.counting.ledger import UPDATE, Action, Counts, Design, Item, Round, added
 from hardware.footprint import compartments, parameters
-from hardware.wiring import synapses_of
-from neurons.graph import Graph, Placed
+from neurons.graph import Placed
 from neurons.plasticity import Normalize, Optimizer
 from neurons.weights import STATISTICS
-from schedules.program import FeedBack, Learn, Operation, Phase, Predict, Program, Slot
+from schedules.constraints.fabric import Fabric
+from schedules.program import (
+    Compute,
+    FeedBack,
+    Learn,
+    Operation,
+    Phase,
+    Predict,
+    Program,
+    Slot,
+    Update,
+)
 
 
 @dataclass
@@ -21,6 +32,7 @@ class Itemized:
 
     fixed: dict[Item, Counts] = field(default_factory=dict)
     rounds: Counter[Round] = field(default_factory=Counter)
+    design: Design = field(default_factory=Design)
 
 
 def times_done(rounds: Counter[Round]) -> Counter[Item]:
@@ -32,20 +44,22 @@ def times_done(rounds: Counter[Round]) -> Counter[Item]:
 
 
 def itemize(
-    graph: Graph, program: Program, optimizer: Optimizer, normalize: Normalize | None
+    fabric: Fabric, program: Program, optimizer: Optimizer, normalize: Normalize | None
 ) -> Itemized:
-    result, training = Itemized(), program.target is not None
+    constraints = fabric.constraints
+    traits = bool(fabric.feedback), constraints.message_bits, constraints.error_populations
+    result = Itemized(design=Design(max(program.updates, 1), *traits))
 
     def enter(lines: Sequence[tuple[Item, Counts]], repeats: int) -> None:
         for item, counts in lines:
             result.fixed[item] = result.fixed.get(item, Counts()).plus(counts.times(repeats))
         result.rounds[tuple(item for item, _ in lines)] += repeats
 
-    splitter = _Splitter(graph, training)
+    splitter = _Splitter(fabric, program)
     for phase, repeats in Counter(p._replace(step=None) for p in program.phases).items():
         for operations in _rounds(phase):
             enter([line for op in operations for line in splitter.lines(phase.kind, op)], repeats)
-    if training:
+    if program.learns:
         enter(list(splitter.update(optimizer, normalize)), 1)
     return result
 
@@ -55,6 +69,8 @@ def _rounds(phase: Phase) -> list[list[Operation]]:
     rounds: dict[int, list[Operation]] = defaultdict(list)
     made: dict[Slot, int] = {}
     for operation in phase.operations:
+        if isinstance(operation, Update):
+            continue
         crosses = isinstance(operation, Predict | FeedBack | Learn)
         ready = max((made[slot] + crosses for slot in operation.reads if slot in made), default=0)
         rounds[ready].append(operation)
@@ -63,15 +79,18 @@ def _rounds(phase: Phase) -> list[list[Operation]]:
 
 
 class _Splitter:
-    def __init__(self, graph: Graph, training: bool) -> None:
-        self._graph, self._training = graph, training
+    def __init__(self, fabric: Fabric, program: Program) -> None:
+        self._fabric, self._training = fabric, program.learns
+        self._graph = graph = fabric.constraints.graph
+        self._clamped = {slot.module for slot in (program.input, program.target) if slot}
         self._projections = {projection.name: projection for projection in graph.projections}
 
     def lines(self, phase: str, operation: Operation) -> Iterator[tuple[Item, Counts]]:
         if isinstance(operation, Predict):
             for name, _ in operation.inputs:
                 sums = math.prod(self._channel(name)[1])
-                yield Item(phase, name, "predict"), self._forward(name, tariff.RESET.times(sums))
+                work = tariff.RESET.times(sums).plus(self._encoding(name, "activity"))
+                yield Item(phase, name, "predict"), self._forward(name, work)
             module = operation.module
             yield Item(phase, module, "predict"), self._forward(module, self._summing(operation))
         elif isinstance(operation, FeedBack):
@@ -79,12 +98,15 @@ class _Splitter:
             name = operation.out.via
             resets = tariff.RESET.times(math.prod(self._channel(name)[0]))
             layers = map(tariff.layer_backward, self._graph.layers_of(name))
-            yield Item(phase, name, "feed back"), added([resets, *layers])
+            yield (
+                Item(phase, name, "feed back"),
+                added([resets, self._encoding(name, "errors"), *layers]),
+            )
         elif isinstance(operation, Learn):
             yield self._gating(phase, operation.error.module, "learn")
             for name, _ in operation.inputs:
                 yield from self._learning(phase, name)
-        else:
+        elif isinstance(operation, Compute):
             module = operation.out.module
             each = tariff.integration(operation)._replace(neuron_updates=1)
             yield Item(phase, module, "integrate"), each.times(self._units(module))
@@ -100,10 +122,47 @@ class _Splitter:
                 for placed in self._graph.layers_of(owner)
                 for role, shape in placed.arrays.items()
             ]
+            forward, feedback = self._upkeep(owner)
             if work:
-                yield Item(UPDATE, owner, "update"), added(counts for _, counts in work)
-            if self._has_second_copy(owner):
-                yield Item(UPDATE, owner, "update", True), dict(work)["weight"]
+                yield (
+                    Item(UPDATE, owner, "update"),
+                    added([forward, *(counts for _, counts in work)]),
+                )
+            if self._second_copy_learns(owner):
+                feedback = feedback.plus(dict(work)["weight"])
+            if not self._fabric.feedback:  # a chip's copy must be constrained as the weights are
+                feedback = feedback.plus(forward)
+            if self._has_second_copy(owner) and any(feedback):
+                yield Item(UPDATE, owner, "update", True), feedback
+
+    def _encoding(self, name: str, carries: Literal["activity", "errors"]) -> Counts:
+        """What constraints have the two ends do for each message."""
+        constraints = self._fabric.constraints
+        operations = [
+            operation
+            for channel in constraints.channels()
+            if (channel.projection, channel.carries, channel.first) == (name, carries, False)
+            for operation in constraints.at_channel(channel, work_only=True)
+        ]
+        units = math.prod(self._channel(name)[carries == "errors"])
+        return added(map(tariff.integration, operations)).times(units)
+
+    def _upkeep(self, owner: str) -> tuple[Counts, Counts]:
+        """What constraints do to the forward weights after an update, and to the feedback's."""
+        constraints, work = self._fabric.constraints, [Counts(), Counts()]
+        if owner in constraints.synapses:
+            at = self._fabric.synapses(owner, first=False)
+            lasting = {at.weights, *map(at.memory, at.memories)}
+            size = math.prod(constraints.synapses[owner].arrays["weight"])
+            for_feedback = {at.feedback}
+            for operation in reversed(constraints.at_synapses(at)):
+                side = operation.out in for_feedback
+                for_feedback.discard(operation.out)
+                if side:
+                    for_feedback.update(set(operation.reads) - lasting)
+                for_feedback.add(at.feedback)
+                work[side] = work[side].plus(tariff.upkeep(operation, lasting).times(size))
+        return work[0], work[1]
 
     def _learning(self, phase: str, name: str) -> Iterator[tuple[Item, Counts]]:
         """The error goes back as far as the first layer that learns."""
@@ -114,7 +173,7 @@ class _Splitter:
         passed = layers[layers.index(learners[0]) :]
         work = [*map(tariff.layer_backward, passed), *map(tariff.layer_learning, passed)]
         yield Item(phase, name, "learn"), added(work)
-        if self._has_second_copy(name):
+        if self._second_copy_learns(name):
             yield Item(phase, name, "learn", True), Counts()
         if self._synapses(name) not in (None, learners[0]):
             sums = math.prod(self._channel(name)[0])
@@ -131,7 +190,7 @@ class _Splitter:
         drives = len(predict.inputs) + len(predict.held)
         layers = self._graph.layers_of(predict.module)
         sums = math.prod(layers[0].input_shape) if layers else self._units(predict.module)
-        each = Counts(adds=drives - 1, state_reads=drives, state_writes=1)
+        each = Counts(adds=max(drives - 1, 0), state_reads=drives, state_writes=1)
         return each.times(sums).plus(self._neurons(predict.module))
 
     def _neurons(self, module: str) -> Counts:
@@ -143,13 +202,17 @@ class _Splitter:
         layers = self._graph.layers_of(owner)
         return added([more, *(tariff.layer_forward(placed, self._training) for placed in layers)])
 
+    def _second_copy_learns(self, owner: str) -> bool:
+        learns = not self._fabric.feedback or self._fabric.constraints.feedback_learns
+        return learns and self._has_second_copy(owner)
+
     def _has_second_copy(self, owner: str) -> bool:
-        """Nothing is fed back to the input, unless a layer before the synapses learns."""
+        """Nothing is fed back to a clamped module, unless a layer before the synapses learns."""
         if owner not in self._projections or not (synapses := self._synapses(owner)):
             return False
         layers = self._graph.layers_of(owner)
         hidden = any("scale" in placed.arrays for placed in layers[: layers.index(synapses)])
-        return hidden or self._projections[owner].source != self._graph.input
+        return hidden or self._projections[owner].source not in self._clamped
 
     def _channel(self, name: str) -> tuple[Sequence[int], Sequence[int]]:
         """The shapes that messages leave and arrive at."""
@@ -158,7 +221,7 @@ class _Splitter:
         return (self._graph.shapes[self._projections[name].source],) * 2
 
     def _synapses(self, name: str) -> Placed | None:
-        return synapses_of(self._graph, self._projections[name])
+        return self._graph.synapses_of(self._projections[name])
 
     def _units(self, module: str) -> int:
         return math.prod(self._graph.shapes[module])

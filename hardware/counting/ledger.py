@@ -40,7 +40,7 @@ class Counts(NamedTuple):
     def times(self, factor: int) -> "Counts":
         return Counts(*(factor * count for count in self))
 
-    def in_bytes(self, word_bytes: int) -> dict[str, int]:
+    def in_bytes(self, word_bytes: int, message_bits: int | None = None) -> dict[str, int]:
         """As users see it."""
         shown = {}
         for name, count in self._asdict().items():
@@ -52,7 +52,7 @@ class Counts(NamedTuple):
             else:
                 shown[name] = count
             if name == "messages":
-                shown["message_bits"] = 8 * word_bytes * count
+                shown["message_bits"] = (message_bits or 8 * word_bytes) * count
         return shown
 
 
@@ -69,7 +69,8 @@ class Item(NamedTuple):
     phase: str
     part: str  # the name of a module or a projection
     action: Action
-    # Done only by chips that keep a second copy of the weights for feedback, and in no total.
+    # Done at the feedback's copy of the weights. Unless the feedback has weights of its own, only
+    # some chips keep such a copy, and the line is in no total.
     second_copy: bool = False
 
     @property
@@ -89,6 +90,15 @@ class Work(NamedTuple):
 Round: TypeAlias = tuple[Item, ...]  # what is done between two barriers
 
 
+class Design(NamedTuple):
+    """What the rule and the constraints make of the machine."""
+
+    updates_per_batch: int = 1
+    own_feedback: bool = False  # whether errors return through weights of their own
+    message_bits: int | None = None  # None is a whole word
+    error_populations: int = 1
+
+
 @dataclass(frozen=True, repr=False)
 class Ledger:
     """total() = samples * per_sample() + updates * per_update(). Ledgers of one trainer add up."""
@@ -100,6 +110,7 @@ class Ledger:
     updates: int  # 0 for predictions
     word_bytes: int
     optimizer_memory: int  # the numbers that the optimiser keeps for each weight
+    design: Design = field(default_factory=Design)
 
     def total(self, phase: str | None = None, part: str | None = None) -> dict[str, int]:
         """Exact integers. `part` names a module, or a projection such as "input->hidden1"."""
@@ -118,7 +129,7 @@ class Ledger:
     def rows(self) -> Iterator[dict[str, Any]]:
         """Every line's totals, and what they would be if no value were ever zero."""
         for item, work in self.lines.items():
-            real, dense = (counts.in_bytes(self.word_bytes) for counts in work)
+            real, dense = (self._shown(counts) for counts in work)
             yield item._asdict() | real | {f"high_{name}": count for name, count in dense.items()}
 
     def __add__(self, other: "Ledger") -> "Ledger":
@@ -139,14 +150,18 @@ class Ledger:
 
     def _setup(self) -> tuple[Any, ...]:
         wiring = self.graph.shapes, self.graph.modules, self.graph.projections
-        return wiring, self.rounds, self.word_bytes, self.optimizer_memory
+        return wiring, self.rounds, self.word_bytes, self.optimizer_memory, self.design
 
     def _sum(self, phases: Any, part: str | None) -> dict[str, int]:
         if part is not None:
-            one_of("part", part, [self.graph.input, *self.graph.owners()])
+            one_of("part", part, dict.fromkeys([self.graph.input, *self.graph.owners()]))
         chosen = (
             work.real
             for item, work in self.lines.items()
-            if item.phase in phases and part in (None, item.part) and not item.second_copy
+            if item.phase in phases and part in (None, item.part)
+            if self.design.own_feedback or not item.second_copy
         )
-        return added(chosen).in_bytes(self.word_bytes)
+        return self._shown(added(chosen))
+
+    def _shown(self, counts: Counts) -> dict[str, int]:
+        return counts.in_bytes(self.word_bytes, self.design.message_bits)

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from hardware.counting import tariff
 from hardware.counting.itemize import Itemized, times_done
 from hardware.counting.ledger import UPDATE, Counts, Item, Ledger, Work, added
-from hardware.wiring import SOURCE, TARGET, Wiring, synapses_of
+from hardware.wiring import SOURCE, TARGET, wiring_of
 from neurons.backend import Array, Piece, Tape
-from neurons.graph import Graph
 from neurons.weights import Weights
+from schedules.constraints.fabric import Fabric
 from schedules.executor import Probe
-from schedules.program import FeedBack, Learn, Operation, Predict, Slot
+from schedules.program import Compute, FeedBack, Learn, Operation, Predict, Slot
 
 
 class Traffic(NamedTuple):
@@ -33,17 +33,22 @@ class Traffic(NamedTuple):
 
 
 class Meter(Probe):
-    def __init__(self, graph: Graph, weights: Weights, itemized: Itemized, memory: int) -> None:
+    def __init__(self, fabric: Fabric, weights: Weights, itemized: Itemized, memory: int) -> None:
+        graph, self._feedback = fabric.constraints.graph, fabric.feedback or weights
         self.backend = weights.backend.direct()
         self._graph, self._weights, self._itemized, self._memory = graph, weights, itemized, memory
         self._done = times_done(itemized.rounds)
-        self._synapses = {p.name: s for p in graph.projections if (s := synapses_of(graph, p))}
+        self._synapses = fabric.constraints.synapses
         self._owners = {placed.name: name for name, placed in self._synapses.items()}
-        self._wirings = {name: Wiring(placed) for name, placed in self._synapses.items()}
+        self._wirings = {name: wiring_of(placed) for name, placed in self._synapses.items()}
         self._sizes = {name: math.prod(shape) for name, shape in graph.shapes.items()}
         self._sizes |= {p.name: self._sizes[p.source] for p in graph.projections}
         self._by_unit: dict[tuple[Item, int], Array] = {}  # for a line, and an end of its synapses
-        self._by_pixel: dict[tuple[Item, int], Array] = {}  # active channels, sample by sample
+        # Active channels, sample by sample, and for each of a batch's updates.
+        self._by_pixel: dict[tuple[Item, int, int], Array] = {}
+
+    def begin(self, turn: int) -> None:
+        self._turn = turn
 
     def before(self, phase: str, operation: Operation) -> None:
         self._phase, self._operation = phase, operation
@@ -58,7 +63,7 @@ class Meter(Probe):
             item = Item(self._phase, name, "learn")
             for end, values in ((SOURCE, x), (TARGET, dy)):
                 self._tally(tape, item, values, end)
-                self._tally_pixels(tape, (item, end), piece, values)
+                self._tally_pixels(tape, item, end, piece, values)
 
     def after(self, tape: Tape, array: Callable[[Slot], Array]) -> None:
         phase, operation = self._phase, self._operation
@@ -74,7 +79,7 @@ class Meter(Probe):
                 self._tally(tape, Item(phase, out.via, "feed back"), array(out))
         elif isinstance(operation, Learn):
             self._tally(tape, Item(phase, operation.error.module, "learn"), array(operation.error))
-        else:
+        elif isinstance(operation, Compute):
             self._tally(tape, Item(phase, operation.out.module, "integrate"), array(operation.out))
 
     def clear(self) -> None:
@@ -83,22 +88,27 @@ class Meter(Probe):
 
     def ledger(self, samples: int) -> Ledger:
         """Of the one batch that has run since `clear`."""
-        weights = {n: self._weights.read(p.key("weight")) != 0 for n, p in self._synapses.items()}
-        lines = {}
+        live = {
+            (name, action): store.read(placed.key("weight")) != 0
+            for name, placed in self._synapses.items()
+            for action, store in (("predict", self._weights), ("feed back", self._feedback))
+        }
+        design, lines = self._itemized.design, {}
         for item, fixed in self._itemized.fixed.items():
             if item.phase == UPDATE:
-                lines[item] = Work(fixed, fixed)
+                lines[item] = Work(*[fixed.times(design.updates_per_batch)] * 2)
                 continue
             fixed, uses = fixed.times(samples), self._done[item] * samples
             if item.part in self._synapses:
-                measured = self._through_synapses(item, uses, weights[item.part])
+                weights = live[item.part, "predict" if item.receiving_end else "feed back"]
+                measured = self._through_synapses(item, samples, weights)
             else:
                 measured = self._without_synapses(item, uses)
             lines[item] = measured.plus(Work(fixed, fixed))
-        updates = int(any(item.phase == UPDATE for item in lines))
+        updates = design.updates_per_batch * any(item.phase == UPDATE for item in lines)
         word = self.backend.dtype.itemsize
         rounds = self._itemized.rounds
-        return Ledger(self._graph, lines, rounds, samples, updates, word, self._memory)
+        return Ledger(self._graph, lines, rounds, samples, updates, word, self._memory, design)
 
     def _without_synapses(self, item: Item, uses: int) -> Work:
         if item.part in self._graph.shapes:
@@ -110,7 +120,8 @@ class Meter(Probe):
         active = int(self._read(self._by_unit[item, SOURCE]).sum())
         return Work(each.times(active), each.times(uses * self._sizes[item.part]))
 
-    def _through_synapses(self, item: Item, uses: int, weights: NDArray[Any]) -> Work:
+    def _through_synapses(self, item: Item, samples: int, weights: NDArray[Any]) -> Work:
+        uses, turns = self._done[item] * samples, range(self._done[item])
         wiring, placed = self._wirings[item.part], self._synapses[item.part]
         end = 1 - item.receiving_end  # the one that sends
         tapped = Item(item.phase, item.part, "learn") if item.phase == "learning" else item
@@ -119,7 +130,10 @@ class Meter(Probe):
         dense = Traffic(every, uses * wiring.senders(end), every, every)
         if item.action != "learn":
             return Work(transmission(real), transmission(dense))
-        inputs, errors = (self._read(self._by_pixel[tapped, e][:uses]) for e in (SOURCE, TARGET))
+        inputs, errors = (
+            np.concatenate([self._read(self._by_pixel[tapped, e, t][:samples]) for t in turns])
+            for e in (SOURCE, TARGET)
+        )
         real = real._replace(effective=wiring.coincidences(inputs, errors))
         if "bias" in placed.arrays and not item.second_copy:
             real = real._replace(biases=int(errors.sum()))
@@ -132,8 +146,9 @@ class Meter(Probe):
             self._by_unit[item, end] = self.backend.zeros(matrix.shape[1:], np.float64)
         self.backend.count_nonzero(tape, self._by_unit[item, end], matrix, 0)
 
-    def _tally_pixels(self, tape: Tape, key: tuple[Item, int], piece: Piece, values: Array) -> None:
-        matrix = values.reshape(-1, values.shape[-1])
+    def _tally_pixels(self, tape: Tape, item: Item, end: int, piece: Piece, values: Array) -> None:
+        key = item, end, self._turn
+        matrix = values.reshape(-1, self._wirings[item.part].alike(end))
         # It grows only with the executor's own arrays, when no older tape is left to use it.
         if key not in self._by_pixel or len(self._by_pixel[key]) < piece.batch:
             shape = piece.batch, len(matrix) // len(values)

@@ -4,6 +4,7 @@ Synapses work only when a message reaches them. Neurons and their layers work wh
 """
 
 import math
+from collections.abc import Collection
 
 from hardware.counting.ledger import Counts
 from hardware.footprint import parameters
@@ -12,7 +13,7 @@ from neurons.activations import Activation, Identity
 from neurons.graph import Placed
 from neurons.layers import AvgPool, BatchNorm, Pool
 from neurons.plasticity import Normalize, Optimizer
-from schedules.program import Mix, Softmax
+from schedules.program import Apply, Compute, Mix, Slot, Softmax
 
 MESSAGE = Counts(messages=1, state_reads=1)
 # Messages are graded, so a weight always multiplies, even where the values happen to be 0 and 1.
@@ -28,17 +29,41 @@ COINCIDENCE = ACCUMULATION._replace(synops_effective=1, multiplies=1)
 RUNNING_MEAN = Counts(multiplies=1, adds=2, weight_reads=1, weight_writes=1)
 # Two sums and a scaling, for which the weight is written a second time.
 NORMALIZATION = Counts(multiplies=2, adds=2, weight_reads=1, weight_writes=1, plasticity_writes=1)
+# A comparison counts as an addition, and a root, a quotient or a random number as a multiplication.
+FUNCTIONS = {
+    **dict.fromkeys(("product", "quotient", "root", "uniform", "gaussian"), Counts(multiplies=1)),
+    **dict.fromkeys(("sign", "round", "significant", "held"), Counts(adds=1)),
+    "clip": Counts(adds=2),
+    "copy": Counts(),
+}
 
 
-def integration(operation: Mix | Softmax) -> Counts:
+def integration(operation: Compute) -> Counts:
     """For each unit."""
     if isinstance(operation, Softmax):
         return Counts(multiplies=2, adds=4, state_reads=1, state_writes=1)
+    if isinstance(operation, Apply):
+        each = Counts(state_reads=len(operation.slots), state_writes=1)
+        return each.plus(FUNCTIONS[operation.function])
+    if not isinstance(operation, Mix):  # a total
+        return Counts(adds=1, state_reads=1, state_writes=1)
     return Counts(
         multiplies=sum(abs(factor) != 1 for factor, _ in operation.terms),
         adds=max(len(operation.terms) - 1, 0),
         state_reads=len(operation.terms),
         state_writes=1,
+    )
+
+
+def upkeep(operation: Compute, lasting: Collection[Slot]) -> Counts:
+    """Of a constraint, for each synapse. Only `lasting` values are in memory; the rest pass by."""
+    writes = int(operation.out in lasting)
+    return integration(operation)._replace(
+        state_reads=0,
+        state_writes=0,
+        weight_reads=sum(slot in lasting for slot in operation.reads),
+        weight_writes=writes,
+        plasticity_writes=writes,
     )
 
 

@@ -36,7 +36,7 @@ def usage_by_item(ledger: Ledger, chip: Chip, placement: Placement | None) -> di
     """For one sample, or one update. Low and mid skip zeros, and high does all the work."""
     routes, usage = (placement and placement.routes) or {}, {}
     for item, work in ledger.lines.items():
-        if chip.synapses_at_receiver or not item.second_copy:
+        if chip.synapses_at_receiver or ledger.design.own_feedback or not item.second_copy:
             route = routes.get((item.part, item.receiving_end))
             real, dense = (quantities(counts, route) for counts in work)
             times = ledger.updates if item.action == "update" else ledger.samples

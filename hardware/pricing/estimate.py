@@ -21,9 +21,8 @@ from hardware.pricing.chips import (
 from hardware.pricing.latency import latency
 from hardware.pricing.placement import MOST_CORES, Placement, is_boundless, place
 from hardware.pricing.tiling import LIMITS
-from hardware.wiring import synapses_of
 from neurons.checks import instance, number
-from neurons.layers import BatchNorm, Conv, Dense, Flatten
+from neurons.layers import BatchNorm, Conv, Flatten, Unflatten, Weighted
 
 # An all-in figure cannot be split. It stands under arithmetic, and memory is "included".
 CATEGORIES = {
@@ -63,12 +62,14 @@ class Estimate:
 def estimate(
     ledger: Ledger, chip: str | Path | Chip = DEFAULT_CHIP, batch_size: float | None = None
 ) -> Estimate:
-    """Price one sample. It bears one update in `batch_size`, which is the ledger's unless given."""
+    """Price one sample. It bears the updates of one batch of `batch_size`, which is the ledger's unless given."""
     instance("ledger", ledger, Ledger, "make one with Trainer.count")
     chip = load_chip(chip)
     shares = defaultdict(lambda: 1.0, {UPDATE: ledger.updates / ledger.samples})
     if batch_size is not None:
-        shares[UPDATE] = 1 / number("batch_size", batch_size, at_least=1)
+        shares[UPDATE] = ledger.design.updates_per_batch / number(
+            "batch_size", batch_size, at_least=1
+        )
     placement = place(ledger, chip)
     usage = usage_by_item(ledger, chip, placement)
     seconds = {p: shares[p] * s for p, s in (latency(ledger, chip, placement, usage) or {}).items()}
@@ -125,7 +126,7 @@ def _beyond_events(ledger: Ledger, chip: Chip) -> list[str]:
     needs = {
         "batch norm": any(isinstance(placed.layer, BatchNorm) for placed in graph.layers()),
         "pools and activations in projections": not all(
-            isinstance(layer, Dense | Conv | Flatten | BatchNorm) for layer in carried
+            isinstance(layer, Weighted | Flatten | Unflatten | BatchNorm) for layer in carried
         ),
         "the optimiser's memory": ledger.updates and ledger.optimizer_memory,
     }
@@ -138,7 +139,7 @@ def _beyond_a_core(ledger: Ledger, chip: Chip, placement: Placement | None) -> l
         return []
     terms = ["links between chips"] if placement.chips > 1 else []
     for projection in ledger.graph.projections if ledger.updates else ():
-        synapses = synapses_of(ledger.graph, projection)
+        synapses = ledger.graph.synapses_of(projection)
         split = placement.tilings[projection.target].counts[1:] != (1, 1)
         if synapses and isinstance(synapses.layer, Conv) and (split or not chip.shares_kernels):
             return [*terms, "keeping a kernel's copies equal"]

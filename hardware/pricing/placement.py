@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hardware.counting.ledger import Ledger
 from hardware.pricing.chips import Chip
 from hardware.pricing.tiling import LIMITS, Stream, Tiler, Tiling, band_edges, overlap, streams_of
+from hardware.wiring import SparseWiring
 
 MOST_CORES = 100_000  # that are laid on a mesh
 
@@ -75,6 +76,9 @@ def _route(
 ) -> Route:
     """Links factor into channels, rows and columns, so no pair of tiles is ever visited."""
     sender, receiver = stream.module(1 - stream.end), stream.module(stream.end)
+    if isinstance(stream.wiring, SparseWiring):
+        ends = (tilings[sender], spots[sender]), (tilings[receiver], spots[receiver])
+        return _sparse_route(stream.wiring, stream.end, *ends)
     pairs, sending = [], 1.0
     for axis in (1, 2):
         reach = stream.reach(axis, tilings[receiver].edges(axis))
@@ -92,6 +96,22 @@ def _route(
             arriving = np.einsum("rcp,rs,ct->stp", distance, rows, columns, optimize=True)
             hops += np.take_along_axis(arriving, np.moveaxis(index, 0, 2), 2).sum()
     return Route(float(deliveries / sending), float(hops / sending))
+
+
+def _sparse_route(
+    wiring: SparseWiring,
+    end: int,
+    sender: tuple[Tiling, NDArray[Any]],
+    receiver: tuple[Tiling, NDArray[Any]],
+) -> Route:
+    """A unit sends one packet to each tile in which it has a synapse."""
+    count = math.prod(receiver[0].counts)
+    tiles = receiver[0].tile_of(wiring.ends(end), wiring.shapes[end][0])
+    units, tiles = np.divmod(np.unique(wiring.ends(1 - end) * np.int64(count) + tiles), count)
+    origins = sender[0].tile_of(units, wiring.shapes[1 - end][0])
+    hops = np.abs(sender[1].reshape(2, -1)[:, origins] - receiver[1].reshape(2, -1)[:, tiles])
+    senders = wiring.senders(1 - end)
+    return Route(len(units) / senders, float(hops.sum()) / senders)
 
 
 def _channel_groups(

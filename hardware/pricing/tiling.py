@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hardware.counting.ledger import Ledger
 from hardware.footprint import compartments
 from hardware.pricing.chips import Chip
-from hardware.wiring import SOURCE, TARGET, Wiring, as_image, synapses_of
+from hardware.wiring import SOURCE, TARGET, SparseWiring, Wiring, as_image, wiring_of
 from neurons.graph import Graph, Placed, Projection
 from neurons.layers import Conv, Layer, Shape
 
@@ -36,6 +36,12 @@ class Tiling:
     @property
     def share(self) -> float:
         return math.prod(self.tile) / math.prod(self.grid)
+
+    def tile_of(self, units: NDArray[Any], among: int) -> NDArray[Any]:
+        """The tiles that hold these units, of a flattened map with `among` of them."""
+        places = np.unravel_index(units.astype(np.int64) * math.prod(self.grid) // among, self.grid)
+        bands = [place // band for place, band in zip(places, self.tile, strict=True)]
+        return np.asarray(np.ravel_multi_index(bands, self.counts))
 
     def edges(self, axis: int) -> NDArray[Any]:
         return band_edges(self.grid[axis], self.tile[axis])
@@ -75,17 +81,15 @@ def streams_of(ledger: Ledger) -> Iterator[Stream]:
     graph = ledger.graph
     returning = {item.part for item in ledger.lines if item.receiving_end == SOURCE}
     for projection in graph.projections:
-        synapses, shape = synapses_of(graph, projection), graph.shapes[projection.source]
-        wiring = Wiring(synapses or Placed(projection.name, Layer(), shape, shape))
+        synapses, shape = graph.synapses_of(projection), graph.shapes[projection.source]
+        wiring = wiring_of(synapses or Placed(projection.name, Layer(), shape, shape))
         for end in (TARGET, SOURCE) if projection.name in returning else (TARGET,):
             yield Stream(projection, synapses, wiring, end)
 
 
 def grid_of(graph: Graph, module: str) -> Shape:
     """A module that ends by flattening an image is still cut as that image."""
-    shapes = (
-        [placed.input_shape for placed in graph.layers_of(module)] if module != graph.input else []
-    )
+    shapes = [placed.input_shape for placed in graph.layers_of(module)]
     images = [shape for shape in (*shapes, graph.shapes[module]) if len(shape) == 3]
     return images[-1] if images else as_image(graph.shapes[module])
 
@@ -140,9 +144,10 @@ class Tiler:
     def _own(self, module: str, grid: Shape) -> NDArray[Any]:
         """The load of one unit's neurons."""
         graph, neurons = self._ledger.graph, 1.0
-        if module != graph.input:
+        if module in graph.predicted:
             has_errors = bool(self._ledger.updates or graph.recurrent)
-            neurons += has_errors + compartments(graph, module) / math.prod(grid)
+            errors = has_errors * self._ledger.design.error_populations
+            neurons += errors + compartments(graph, module) / math.prod(grid)
         return np.array([neurons, neurons * (self._chip.limit("neuron_bits") or 0) / 8, 0])
 
     def _received(self, stream: Stream, channels: int, area: float, span: int) -> NDArray[Any]:
@@ -151,12 +156,15 @@ class Tiler:
         senders = span * wiring.shapes[1 - end][0]
         if not stream.synapses:
             return np.array([[0, 0, 0], [0, 0, senders / channels]])
-        if end == SOURCE and not self._chip.synapses_at_receiver:
+        fans = wiring.widest_fan(end) * math.prod(wiring.shapes[end]) * area
+        second_copy = self._chip.synapses_at_receiver or self._ledger.design.own_feedback
+        if end == SOURCE and not second_copy:
             weights = 0.0
         elif isinstance(stream.synapses.layer, Conv) and self._chip.shares_kernels:
             weights = math.prod(stream.synapses.arrays["weight"])
         else:  # every unit gets room for the widest fan
-            taps = (int(a.uses(end).sum(axis=1).max()) for a in (wiring.rows, wiring.columns))
-            fan = math.prod(taps) * wiring.shapes[1 - end][0]
-            weights = fan * math.prod(wiring.shapes[end]) * area
-        return np.array([[0, 0, senders], [0, weights * self._weight_bytes / channels, 0]])
+            weights = fans
+        # Sparse units that cannot share a core with every sender get inputs of their own.
+        apart = isinstance(wiring, SparseWiring) and senders > self.room[2]
+        shared, each = (0, fans / channels) if apart else (senders, 0)
+        return np.array([[0, 0, shared], [0, weights * self._weight_bytes / channels, each]])

@@ -1,47 +1,39 @@
-"""Runs a trainer's plain program beside the one that trains, with a meter on it."""
+"""Runs a plain program beside the one that trains, with a meter on it."""
 
+from collections.abc import Mapping
 from typing import Any
-
-from numpy.typing import NDArray
 
 from hardware.counting.itemize import itemize
 from hardware.counting.ledger import Ledger
 from hardware.counting.meter import Meter
-from localpc.divergence import Guard, check_outputs
-from neurons.graph import Graph
-from neurons.plasticity import SGD, Normalize, Optimizer, Plasticity
+from localpc.divergence import check_outputs
+from neurons.plasticity import Normalize, Optimizer
 from neurons.weights import Weights
-from schedules.compiler import Inference
+from schedules.constraints.fabric import Fabric
 from schedules.executor import Executor, Learning
-from schedules.losses import Loss
-from schedules.program import Program
+from schedules.program import Program, Slot
 
 
 class Counting:
-    """It has arrays of its own, and a guard that lets no update through, so it changes nothing."""
+    """It has arrays of its own. With `learning`, the caller must stop or undo its updates."""
 
     def __init__(
         self,
-        graph: Graph,
+        fabric: Fabric,
         weights: Weights,
         program: Program,
-        settings: tuple[Inference, Loss, Optimizer, Normalize | None],
+        update: tuple[Optimizer, Normalize | None],
+        learning: Learning | None = None,
     ) -> None:
-        inference, loss, optimizer, normalize = settings
-        itemized = itemize(graph, program, optimizer, normalize)
-        self._meter = Meter(graph, weights, itemized, optimizer.memory)
-        self._guard, learning = None, None
-        if program.target:
-            unused = Plasticity(graph, weights, SGD(), None)
-            self._guard = Guard(unused, graph, inference, loss)
-            learning = Learning(unused.changes, self._guard.record)
-        self._executor = Executor(graph, program, weights, learning, self._meter)
+        graph, self._answer = fabric.constraints.graph, program.answer
+        self._meter = Meter(fabric, weights, itemize(fabric, program, *update), update[0].memory)
+        self._executor = Executor(graph, program, weights, learning, self._meter, fabric)
 
-    def __call__(self, inputs: Any, targets: NDArray[Any] | None) -> Ledger:
+    def run(self, clamped: Mapping[Slot, Any], seed: int) -> None:
         self._meter.clear()
-        outputs = self._executor.run(inputs, targets)
-        # NaN is not zero, so an overflow would pass for activity.
-        if self._guard:
-            self._guard.check()
-        check_outputs(outputs)
-        return self._meter.ledger(len(inputs))
+        self._executor.start(clamped, seed)
+
+    def ledger(self) -> Ledger:
+        outputs = self._executor.read(self._answer)
+        check_outputs(outputs)  # NaN is not zero, so an overflow would pass for activity
+        return self._meter.ledger(len(outputs))

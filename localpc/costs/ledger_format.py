@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from hardware.counting.ledger import Counts, Item, Ledger, Work
+from hardware.counting.ledger import Counts, Design, Item, Ledger, Work
 from neurons.checks import whole
 from neurons.graph import Graph
 
@@ -17,6 +17,7 @@ def describe_ledger(ledger: Ledger) -> dict[str, Any]:
     numbers = {item: number for number, item in enumerate(ledger.lines)}
     return {
         **{name: getattr(ledger, name) for name in SIZES},
+        "design": ledger.design._asdict(),
         "lines": [
             {**item._asdict(), "real": nonzero(work.real), "dense": nonzero(work.dense)}
             for item, work in ledger.lines.items()
@@ -44,4 +45,6 @@ def rebuild_ledger(description: dict[str, Any], graph: Graph) -> Ledger:
         for each in description["rounds"]
     }
     whole("samples", description["samples"])
-    return Ledger(graph, lines, Counter(rounds), **checked({n: description[n] for n in SIZES}))
+    sizes = checked({name: description[name] for name in SIZES})
+    design = Design(**description.get("design", {}))  # format 1 has none
+    return Ledger(graph, lines, Counter(rounds), design=design, **sizes)

@@ -12,8 +12,7 @@ from localpc.pytorch.exporting import ATTRIBUTES, PLAIN
 from neurons.activations import HardTanh, LeakyReLU
 from neurons.checks import pair
 from neurons.graph import chain
-from neurons.layers import checked_shape
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Layer, MaxPool, Shape
+from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Layer, MaxPool, Shape, checked_shape
 
 SUPPORTED = (
     "Linear, Conv2d, BatchNorm1d, BatchNorm2d, MaxPool2d, AvgPool2d, AdaptiveAvgPool2d, "

@@ -17,12 +17,12 @@ from neurons.cpu.stages.batch_norm import BatchNormStage
 from neurons.cpu.stages.flatten import FlattenStage
 from neurons.cpu.stages.pooling import AvgPoolStage, MaxPoolStage
 from neurons.cpu.stages.products import DenseStage, UnfoldedConv
+from neurons.cpu.stages.sparse import SparseStage
 from neurons.cpu.stages.winograd_conv import WinogradConv, suits_winograd
 from neurons.graph import Placed
 from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape, Unflatten
-from neurons.sparse import Sparse
-from neurons.cpu.stages.sparse import SparseStage
 from neurons.layout import OUTPUTS_LAST
+from neurons.sparse import Sparse
 
 
 class CpuBackend(Backend):

@@ -18,7 +18,9 @@ COPY, PRODUCT, QUOTIENT, ROOT, SIGN, ROUND, CLIP, SIGNIFICANT, HELD, UNIFORM, _ 
 def apply(tape: Tape, out: NDArray[Any], what: Pointwise, verdict: Any = None) -> None:
     code, a, b, *constants = what.arguments()
     gate = np.zeros(1) if verdict is None else verdict
-    tape.add(_apply, blocks(out.size, BLOCK), out, out.size, code, a, b, constants, *what.draw, gate)
+    tape.add(
+        _apply, blocks(out.size, BLOCK), out, out.size, code, a, b, constants, *what.draw, gate
+    )
 
 
 @inline

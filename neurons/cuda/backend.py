@@ -22,9 +22,19 @@ from neurons.cuda.stages import (
 )
 from neurons.cuda.tape import Tape
 from neurons.graph import Placed
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape, Unflatten, Weighted
-from neurons.sparse import Sparse
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Flatten,
+    MaxPool,
+    Shape,
+    Unflatten,
+    Weighted,
+)
 from neurons.layout import OUTPUTS_FIRST
+from neurons.sparse import Sparse
 
 
 class CudaBackend(Backend):

@@ -146,7 +146,9 @@ class FlattenStage(Stage):
     def backward(
         self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
     ) -> None:
-        tape.add("transpose", dx.size, dx, dy, *reversed(reshaping(self.input_shape, self.output_shape)))
+        tape.add(
+            "transpose", dx.size, dx, dy, *reversed(reshaping(self.input_shape, self.output_shape))
+        )
 
 
 class BatchNormStage(Stage):

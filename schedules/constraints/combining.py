@@ -49,6 +49,10 @@ class Constraints:
                 "state is never sent; use 'frozen', or leave the messages as they are"
             )
 
+    def allowed(self, shortcuts: tuple[str, ...]) -> tuple[str, ...]:
+        """Shortcuts take a message to be a fixed linear function of what was sent."""
+        return () if self.change_messages else shortcuts
+
     def channels(self) -> Iterator[Channel]:
         return (Channel(name, *end) for name in self.synapses for end in ENDS)
 

@@ -15,7 +15,9 @@ class FlattenStage(CpuStage):
     def backward(
         self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
     ) -> None:
-        tape.add(_transpose, len(dy), dy, dx, *reversed(reshaping(self.input_shape, self.output_shape)))
+        tape.add(
+            _transpose, len(dy), dy, dx, *reversed(reshaping(self.input_shape, self.output_shape))
+        )
 
 
 @Kernel

@@ -1,0 +1,1 @@
+"""How local a program is, in space and in time."""

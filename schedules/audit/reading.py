@@ -1,0 +1,125 @@
+"""The audit in space. It goes by the fields that the executor runs, and by nothing a rule says."""
+
+from collections.abc import Iterator
+
+from neurons.graph import Graph
+from neurons.layers import BatchNorm, Conv, MaxPool
+from neurons.plasticity import Normalize
+from schedules.audit.report import Finding
+from schedules.constraints.fabric import Fabric
+from schedules.program import (
+    Apply,
+    FeedBack,
+    Learn,
+    Mix,
+    Operation,
+    Predict,
+    Program,
+    Slot,
+    Softmax,
+    Total,
+    Update,
+)
+
+# What uses more than one neuron or synapse of a module or projection, and what removes it.
+SHARED = {
+    "transposed weights": (
+        "errors return through the forward weights",
+        "use --feedback kolen-pollack or random",
+    ),
+    "weight transport": (
+        "the feedback weights are set from the forward ones, or the reverse",
+        "use --feedback kolen-pollack or random",
+    ),
+    "shared kernels": ("one kernel learns from every position", "use --locally-connected"),
+    "pooling's choice": ("the error goes to the winner among neighbours", "use --pool avg"),
+    "batch statistics": ("units are scaled by other samples and positions", "use --no-batch-norm"),
+    "weight normalisation": ("each weight is scaled by all the others", "use --normalize none"),
+    "softmax": ("each output's error depends on all the others", "use --loss mse"),
+    "sum over units": ("a value sums over the module's units", "use each unit's own values"),
+}
+LAYERS = {Conv: "shared kernels", MaxPool: "pooling's choice", BatchNorm: "batch statistics"}
+
+
+def findings(program: Program, fabric: Fabric, normalize: Normalize | None) -> tuple[Finding, ...]:
+    constraints, graph = fabric.constraints, fabric.constraints.graph
+    operations = dict.fromkeys(program.operations())
+    found = [finding for each in operations for finding in _of_operation(each, graph)]
+    returning = {each.out.via for each in operations if isinstance(each, FeedBack)}
+    for owner in graph.owners():
+        for placed in graph.layers_of(owner):
+            kinds = (kind for layer, kind in LAYERS.items() if isinstance(placed.layer, layer))
+            found += (_shared(kind, owner) for kind in kinds)
+    for name in constraints.synapses:
+        if name in returning and not fabric.feedback:
+            found.append(_shared("transposed weights", name))
+        if normalize:
+            found.append(_shared("weight normalisation", name))
+        found += _of_synapses(fabric, name, name in returning)
+    for channel in constraints.channels():
+        for operation in constraints.at_channel(channel):
+            found += _within(operation, channel.message.module, channel.projection)
+    return tuple(dict.fromkeys(found))
+
+
+def _of_operation(operation: Operation, graph: Graph) -> Iterator[Finding]:
+    match operation:
+        case Predict(target, inputs) | Learn(Slot(target), inputs):
+            ends = {p.name: p.source for p in graph.projections if p.target == target}
+            for name, slot in inputs:
+                if ends.get(name) != slot.module:
+                    yield _beyond(target, f"takes {slot} as if it came by {name}")
+        case FeedBack(error, out):
+            ends = {p.name: p.target for p in graph.projections if p.source == out.module}
+            if ends.get(out.via) != error.module:
+                yield _beyond(out.module, f"takes {error} as if it came back by {out.via}")
+        case Update():
+            pass
+        case _:
+            if operation.out.module not in graph.shapes:
+                yield _beyond(operation.out.module, f"no module holds {operation.out}")
+            yield from _within(operation, operation.out.module, operation.out.module)
+
+
+def _within(operation: Operation, holder: str, place: str) -> Iterator[Finding]:
+    for slot in _slots(operation):
+        if slot.module != holder:
+            yield _beyond(place, f"cannot read {slot}, which another module holds")
+    if isinstance(operation, Softmax | Total):
+        yield _shared("softmax" if isinstance(operation, Softmax) else "sum over units", place)
+
+
+def _slots(operation: Operation) -> tuple[Slot, ...]:
+    """The one that it sets, and then those that it reads. A subclass could lie in `reads`."""
+    match operation:
+        case Mix(out, terms):
+            return out, *(slot for _, slot in terms)
+        case Apply(out, _, slots):
+            return out, *slots
+        case Softmax(out, values) | Total(out, values):
+            return out, values
+    raise TypeError(f"rule: expected an operation such as slot.set(...), got {operation!r}")
+
+
+def _of_synapses(fabric: Fabric, name: str, returning: bool) -> Iterator[Finding]:
+    """Follows each value to the weights that it came from. The two kinds lie at different cells."""
+    for first in (True, False):
+        at = fabric.synapses(name, first)
+        operations = fabric.constraints.at_synapses(at)
+        origins = {at.weights: {at.weights}, at.feedback: {at.feedback}}
+        for _ in range(len(at.memories) + 1):  # a value can be relayed from update to update
+            for out, *read in map(_slots, operations):
+                origins[out] = {origin for slot in read for origin in origins.get(slot, ())}
+        crossed = at.weights in origins[at.feedback] or at.feedback in origins[at.weights]
+        if returning and crossed:
+            yield _shared("weight transport", name)
+        for operation in operations:
+            yield from _within(operation, name, name)
+
+
+def _shared(kind: str, place: str) -> Finding:
+    return Finding("module", kind, place, *SHARED[kind])
+
+
+def _beyond(place: str, detail: str) -> Finding:
+    return Finding("none", "reads beyond its module", place, detail, "send it along a projection")

@@ -1,0 +1,27 @@
+"""The audit in time: how many phases there are, and how long values must be held."""
+
+from collections import Counter
+
+from schedules.program import Program, Slot
+
+UNSTORED = ("drive", "gradient", "answer")  # parts of a prediction, results, and a copy for reports
+
+
+def phases_by_step(program: Program) -> Counter[int | None]:
+    return Counter(phase.step for phase in program.phases if phase.moving)
+
+
+def holds(program: Program) -> dict[str, dict[str, int]]:
+    """Clamped values are left out, since the world holds them."""
+    longest: dict[str, dict[str, int]] = {}
+    set_at: dict[Slot, int] = {}
+    now = 0
+    for phase in program.phases:
+        now += bool(phase.moving)
+        for operation in phase.operations:
+            for slot in operation.reads:
+                if slot in set_at and slot.name not in UNSTORED:
+                    held = longest.setdefault(slot.module, {})
+                    held[slot.name] = max(held.get(slot.name, 0), now - set_at[slot])
+            set_at.update(dict.fromkeys(operation.writes, now))
+    return longest
