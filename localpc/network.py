@@ -121,5 +121,6 @@ def predictions(executor: Executor, inputs: Any) -> NDArray[Any]:
     """Any noise depends only on a sample's place, so predicting twice gives one result."""
     starts = range(0, len(inputs), PREDICTION_BATCH)
     parts = [executor.run(inputs[i : i + PREDICTION_BATCH], seed=i) for i in starts]
-    check_outputs(outputs := np.concatenate(parts))
+    outputs: NDArray[Any] = np.concatenate(parts)
+    check_outputs(outputs)
     return outputs

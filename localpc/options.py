@@ -8,18 +8,20 @@ from typing import Any, get_args
 import numpy as np
 
 from localpc.choices import choose_normalize, choose_optimizer, option
+from localpc.constraint_options import ConstraintOptions
 from localpc.data.dataset import Dataset
 from localpc.data.options import DataOptions
 from localpc.devices import DEVICES, PRECISIONS, ROUTES, choose_device
 from localpc.learning_rates import DECAYS, LrSchedule
-from localpc.models import MODELS, build, mlp_widths
+from localpc.model_options import ModelOptions
+from localpc.models import sketch
 from localpc.network import Network
 from localpc.trainer import Trainer
-from neurons.activations import ACTIVATIONS
 from neurons.checks import one_of, settle, whole
 from neurons.plasticity import OPTIMIZERS, Normalize, Optimizer
+from schedules.compiler import STARTS
 from schedules.losses import LOSSES
-from schedules.rules import RULES, Rule
+from schedules.rules import NUDGINGS, RULES, Rule, default_rule
 from schedules.shortcuts import SHORTCUTS
 from schedules.sweeps import SCHEDULES, Schedule
 
@@ -33,21 +35,24 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Its standard PC moves all modules at once; blocked sweeps are part of its own method.
 PRESET_SCHEDULES = {("paper", "pc"): "jacobi"}
+BY_GRAPH = ("schedule", "steps", "rate", "loss", "start")  # a rule's defaults depend on the graph
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(DataOptions):
+class Options(ConstraintOptions, ModelOptions, DataOptions):
     """None leaves an option to the preset, and then to the rule or the data set."""
 
-    model: str = option("Model", "mlp:256,256 for your own hidden widths, or one of", "mlp", MODELS)
-    activation: str = option("Model", "Of the hidden modules", "relu", ACTIVATIONS)
-    dtype: str = option("Model", "float32 or float64", "float32")
-
-    rule: str = option("Inference", "Learning rule", "meta", RULES)
+    rule: str | None = option(
+        "Inference", "meta, or pc on a graph with cycles. One of", None, RULES
+    )
     schedule: str | None = option("Inference", "Order in which modules move", None, SCHEDULES)
     steps: int | None = option("Inference", "Inference steps for each batch, T")
     rate: float | None = option("Inference", "Inference rate, eta")
     loss: str | None = option("Inference", "Error at the output", None, LOSSES)
+    start: str | None = option("Inference", "Where the states begin", None, STARTS)
+    query_steps: int | None = option("Inference", "Steps for a prediction, on a graph with cycles")
+    beta: float | None = option("Inference", "How far nudging moves the output")
+    nudging: str | None = option("Inference", "Its direction", None, NUDGINGS)
     state_momentum: float | None = option("Inference", "Momentum of the moving populations")
     learn_from: str | None = option(
         "Inference", "Meta-PC's presynaptic activity: frozen or relaxed"
@@ -58,6 +63,7 @@ class Options(DataOptions):
         "Inference", "all, none, or some of these with commas", "all", SHORTCUTS
     )
 
+    labels: bool = option("Learning", "Clamp the output to the labels", True)
     optimizer: str | None = option("Learning", "Optimiser", None, OPTIMIZERS)
     lr: float | None = option("Learning", "Learning rate of the weights")
     weight_decay: float | None = option("Learning", "Weight decay")
@@ -98,20 +104,26 @@ class Options(DataOptions):
                     "and objects go to localpc.Trainer and localpc.fit"
                 )
             settle(self, **{each.name: value})
+        if self.rule is None:
+            cycles = sketch(self.model, self.connections).recurrent
+            settle(self, rule=default_rule(bool(cycles)))
 
     def resolved(self) -> "Options":
         """With the defaults filled in, so that the options mean the same in any later release."""
         options = self
         if self.preset is not None:
             options = options._filled(**PRESETS[one_of("preset", self.preset, PRESETS)])
-            options = options._filled(schedule=PRESET_SCHEDULES.get((self.preset, self.rule)))
+            options = options._filled(schedule=PRESET_SCHEDULES.get((self.preset, str(self.rule))))
         options = options._filled(**self._data_defaults())
-        defaults = options._rule().defaults
+        # A stored run has every setting, so it never needs its model file again.
+        open_ended = any(getattr(options, name) is None for name in BY_GRAPH)
+        generative = open_ended and sketch(self.model, self.connections).generative
+        defaults = options._rule().defaults_on(generative)
         default_name = next(n for n, kind in OPTIMIZERS.items() if type(defaults.optimizer) is kind)
         options = options._filled(
-            **{name: getattr(defaults, name) for name in ("schedule", "steps", "rate", "loss")},
+            **{name: getattr(defaults, name) for name in (*BY_GRAPH, "query_steps")},
             **{"optimizer": default_name, "lr_schedule": "cosine", "warmup": 0.05},
-            batch_size=128,
+            batch_size=1 if self.online else 128,
         )
         for part in (options._rule(), options._schedule(), options._optimizer()):
             options = options._filled(**{k: v for k, v in vars(part).items() if hasattr(self, k)})
@@ -120,14 +132,11 @@ class Options(DataOptions):
         options = options._filled(count_every=1 if self.count else None)
         options = replace(options, count=options.count_every is not None)
         options._check()
-        return options._located()
+        return replace(options, model=self._located_model())._located()
 
     def network(self, data: Dataset) -> Network:
         """A new one, that fits this data."""
-        sizes = data.input_shape, len(data.classes)
-        return build(
-            self.model, *sizes, activation=self.activation, dtype=self.dtype, seed=self.seed
-        )
+        return self._built(data.input_shape, len(data.classes), self.seed)
 
     def trainer(self, net: Network) -> Trainer:
         o = self.resolved()
@@ -139,6 +148,12 @@ class Options(DataOptions):
             shortcuts=o.shortcuts,
             precision=o.precision,
             route=o.route,
+            start=o.start,
+            query_steps=o.query_steps,
+            labels=o.labels,
+            constraints=o._constraints(),
+            locality=o.locality,
+            seed=o.seed,
         )
 
     def _filled(self, **values: Any) -> "Options":
@@ -146,7 +161,11 @@ class Options(DataOptions):
 
     def _check(self) -> None:
         """What would otherwise fail only once the data had been read."""
-        mlp_widths(self.model)
+        self._check_model()
+        list(self._constraints())
+        one_of("start", self.start, STARTS)
+        if self.online and self.batch_size != 1:
+            raise ValueError(f"online: batch_size is {self.batch_size}; set it to 1")
         choose_device(self.device, self.precision, self.route, self.dtype)
         LrSchedule(str(self.lr_schedule), self.warmup or 0.0)
         for name in ("epochs", "batch_size", "count_every"):
@@ -156,7 +175,7 @@ class Options(DataOptions):
             raise ValueError("clip: it is a mode of the normalisation; give normalize a scale too")
 
     def _rule(self) -> Rule:
-        rule: Rule = self._made("rule", RULES, "state_momentum", "learn_from")
+        rule: Rule = self._made("rule", RULES, "state_momentum", "learn_from", "beta", "nudging")
         return rule
 
     def _schedule(self) -> Schedule:

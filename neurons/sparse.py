@@ -95,7 +95,7 @@ def _fan(matrix: Any) -> Fan:
 
 def as_matrix(what: str, values: Any) -> Any:
     """A copy as sorted rows, with no stored zero."""
-    from scipy import sparse
+    from scipy import sparse  # noqa: PLC0415 - slow to import
 
     array = values if sparse.issparse(values) else np.asarray(values)
     if array.ndim != 2 or array.dtype.kind not in "biuf":

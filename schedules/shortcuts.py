@@ -168,7 +168,8 @@ def prune(program: Program) -> Program:
     needed, verdicts = set(program.results), []
     for operation in reversed(list(program.operations())):
         learns = isinstance(operation, Learn | Update)
-        verdicts.append(learns or not needed.isdisjoint(operation.writes))
+        draws = isinstance(operation, Apply) and operation.is_random  # later draws count on it
+        verdicts.append(learns or draws or not needed.isdisjoint(operation.writes))
         if verdicts[-1]:
             needed.difference_update(operation.writes)
             needed.update(operation.reads)

@@ -1,7 +1,6 @@
 """Chip profiles: TOML files in which every constant says where it comes from."""
 
 import os
-import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from neurons.checks import number, one_of, whole
 from neurons.paths import user_path
+from neurons.toml_files import opened_toml
 
 PROFILES = Path(__file__).parent / "profiles"
 DEFAULT_CHIP = "seneca"
@@ -105,17 +105,8 @@ def load_chip(chip: str | Path | Chip = DEFAULT_CHIP) -> Chip:
     if isinstance(chip, Chip):
         return chip
     path = profile_path(chip)
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ValueError(f"a profile holds at most {LARGEST_FILE:,} bytes; is this one?")
-        return _chip(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        cause = "it is not UTF-8 text; save it as UTF-8"
-    except tomllib.TOMLDecodeError as error:
-        cause = f"it is not valid TOML: {error}"
-    except (ValueError, TypeError, OverflowError) as error:
-        cause = str(error)
-    raise ValueError(f"chip: {path}: {cause}")
+    with opened_toml("chip", path, LARGEST_FILE) as profile:
+        return _chip(profile)
 
 
 def _chip(profile: dict[str, Any]) -> Chip:

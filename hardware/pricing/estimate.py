@@ -62,7 +62,7 @@ class Estimate:
 def estimate(
     ledger: Ledger, chip: str | Path | Chip = DEFAULT_CHIP, batch_size: float | None = None
 ) -> Estimate:
-    """Price one sample. It bears the updates of one batch of `batch_size`, which is the ledger's unless given."""
+    """Price one sample. Updates are shared by `batch_size` samples: the ledger's unless given."""
     instance("ledger", ledger, Ledger, "make one with Trainer.count")
     chip = load_chip(chip)
     shares = defaultdict(lambda: 1.0, {UPDATE: ledger.updates / ledger.samples})

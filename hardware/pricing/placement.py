@@ -77,8 +77,8 @@ def _route(
     """Links factor into channels, rows and columns, so no pair of tiles is ever visited."""
     sender, receiver = stream.module(1 - stream.end), stream.module(stream.end)
     if isinstance(stream.wiring, SparseWiring):
-        ends = (tilings[sender], spots[sender]), (tilings[receiver], spots[receiver])
-        return _sparse_route(stream.wiring, stream.end, *ends)
+        sides = (tilings[sender], spots[sender]), (tilings[receiver], spots[receiver])
+        return _sparse_route(stream.wiring, stream.end, *sides)
     pairs, sending = [], 1.0
     for axis in (1, 2):
         reach = stream.reach(axis, tilings[receiver].edges(axis))

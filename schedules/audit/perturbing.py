@@ -28,7 +28,8 @@ def perturb(
     program: Program, fabric: Fabric, weights: Weights
 ) -> tuple[Perturbation, list[Finding]]:
     graph = fabric.constraints.graph
-    bench, tally, found = _Bench(program, fabric, weights), Counter[str](), []
+    bench, tally = _Bench(program, fabric, weights), Counter[str]()
+    found: list[Finding] = []
     undisturbed = list(bench.watch())
     for module, start in _trials(program, graph):
         allowed = {module}
@@ -97,7 +98,7 @@ class _Bench:
         rng, held = np.random.default_rng(1), dict.fromkeys(self._program.clamped)
 
         def disturbed(values: NDArray[Any]) -> NDArray[Any]:
-            return values + DISTURBANCE * rng.normal(size=values.shape)
+            return np.asarray(values + DISTURBANCE * rng.normal(size=values.shape))
 
         targets = self._targets if start else disturbed(self._targets)
         for index, _ in enumerate(self._executor.walk(self._x, targets)):

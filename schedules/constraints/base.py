@@ -95,7 +95,7 @@ class Constraint:
         """Runs before the first update, and after each."""
         return ()
 
-    def errors(self, site: Site) -> Iterable[Compute]:
+    def after_error(self, site: Site) -> Iterable[Compute]:
         """Runs whenever the module's error has been set."""
         return ()
 

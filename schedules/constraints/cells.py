@@ -58,7 +58,7 @@ class OnOffErrors(Constraint):
         if self.ceiling is not None:
             positive("OnOffErrors.ceiling", self.ceiling)
 
-    def errors(self, site: Site) -> Iterator[Compute]:
+    def after_error(self, site: Site) -> Iterator[Compute]:
         on, off = site.memory("on"), site.memory("off")
         yield off.set(-1 * site.error)
         for rate, drive in ((on, site.error), (off, off)):

@@ -71,6 +71,6 @@ class Constraints:
             for slot in operation.writes:
                 if slot.module in self.graph.shapes and slot == replace(slot, name="error", via=""):
                     for each in self.members:
-                        yield from each.errors(Site(self.graph, slot.module))
+                        yield from each.after_error(Site(self.graph, slot.module))
 
         return program.rewritten(rewrite) if self.members else program

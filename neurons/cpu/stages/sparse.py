@@ -1,4 +1,4 @@
-"""Masked synapses. Samples are turned to lie along the vectors, so a synapse is one multiply-add."""
+"""Masked synapses. Samples are laid along the vectors, so a synapse is one multiply-add."""
 
 from neurons.backend import Array, Piece, Setting
 from neurons.cpu.memory import Memory
