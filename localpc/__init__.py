@@ -18,10 +18,15 @@ from localpc.dynamics.lengths import Lengths, lengths
 from localpc.dynamics.probes import Tracer, trace
 from localpc.dynamics.trace import Trace
 from localpc.fitting import Epoch, Score, Watcher, fit, score
+from localpc.graphs.drawing import draw
+from localpc.graphs.matrices import Matrix, from_mask, from_matrix, to_matrix
+from localpc.graphs.rewiring import rewire
+from localpc.graphs.topologies import random_mask
 from localpc.learning_rates import LrSchedule
 from localpc.models import build
 from localpc.network import Network
 from localpc.options import Options
+from localpc.queries import Answer
 from localpc.runs import Prediction, Run, load
 from localpc.spiking.bridge import to_brian2
 from localpc.spiking.codes import Graded, Rate, Ternary
@@ -35,11 +40,18 @@ from localpc.version import __version__
 from localpc.with_torch import from_torch, reference, to_torch, validate
 from neurons.activations import GELU, SELU, HardTanh, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
 from neurons.graph import Graph, Module, Projection, chain
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool
+from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Unflatten
 from neurons.plasticity import SGD, AdamW, Normalize
+from neurons.sparse import Sparse
+from schedules.audit.report import Audit, Finding
+from schedules.constraints.base import Bundle, Channel, Constraint, Synapses
+from schedules.constraints.cells import Dale, Online, OnOffErrors
+from schedules.constraints.feedback import KolenPollack, RandomFeedback, SignSymmetric
+from schedules.constraints.messages import Delay, MessageLoss, Noise, SendOnDelta
+from schedules.constraints.rounding import FewBitMessages, FewBitWeights
 from schedules.losses import CrossEntropy, Loss, SquaredError
 from schedules.program import ZERO
-from schedules.rules import PC, Backprop, Defaults, Meta, Rule
+from schedules.rules import IPC, PC, Backprop, Defaults, Meta, Nudge, Rule
 from schedules.site import Site
 from schedules.sweeps import Alternating, Blocked, Jacobi, Schedule, TopDown, Wave
 
@@ -48,15 +60,21 @@ __all__ = [  # noqa: RUF022 - by topic
     "train", "load", "validate", "Options", "Run", "Prediction", "__version__",
     # Networks
     "build", "from_torch", "to_torch", "Network", "Graph", "Module", "Projection", "chain",
-    "Dense", "Conv", "MaxPool", "AvgPool", "BatchNorm", "Flatten",
+    "Dense", "Conv", "MaxPool", "AvgPool", "BatchNorm", "Flatten", "Unflatten", "Sparse",
     "Identity", "ReLU", "LeakyReLU", "Tanh", "HardTanh", "Sigmoid", "GELU", "SiLU", "SELU",
+    # Graphs and queries
+    "from_mask", "from_matrix", "to_matrix", "Matrix", "random_mask", "rewire", "draw", "Answer",
     # Training
     "Trainer", "StepReport", "DivergenceError", "reference", "fit", "score", "Epoch", "Score",
     "Watcher", "SGD", "AdamW", "Normalize", "LrSchedule",
     # Rules, schedules and losses
-    "Rule", "Meta", "PC", "Backprop", "Defaults", "Site", "ZERO",
+    "Rule", "Meta", "PC", "IPC", "Nudge", "Backprop", "Defaults", "Site", "ZERO",
     "Schedule", "Blocked", "Jacobi", "TopDown", "Alternating", "Wave",
     "Loss", "CrossEntropy", "SquaredError",
+    # Locality and constraints
+    "Audit", "Finding", "Constraint", "Channel", "Synapses", "Bundle",
+    "RandomFeedback", "SignSymmetric", "KolenPollack", "Dale", "OnOffErrors", "Online",
+    "Delay", "MessageLoss", "Noise", "SendOnDelta", "FewBitMessages", "FewBitWeights",
     # Counts and energy
     "cost", "CostReport", "Ledger", "estimate", "Estimate", "Range", "energy_curve",
     "load_chip", "known_chips", "Chip",

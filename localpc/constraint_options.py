@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from localpc.choices import option
 from neurons.checks import one_of, share
@@ -36,7 +37,7 @@ class ConstraintOptions:
             yield feedback()
         if self.dale is not None:
             yield Dale(self.dale, 1 - share("dale", self.dale))
-        numbered = {
+        numbered: dict[Any, float | None] = {
             Delay: self.delay,
             MessageLoss: self.message_loss,
             Noise: self.noise,

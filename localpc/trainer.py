@@ -140,10 +140,9 @@ class Trainer:
         """The device, route and precision in use now, in words."""
         return self._executors[0].backend.description + self._device.remark
 
-    @property
-    def next_rule(self) -> Rule:
-        """The variant of the rule that the next batch takes."""
-        return self.inference.rule.variants[self._variant]
+    def rule_of_batch(self, batch: int) -> Rule:
+        """The variant of the rule that this batch takes. The first batch is 0."""
+        return self.inference.rule.variants[self._variant_of(batch)]
 
     def gradients(self, x: Inputs, y: ArrayLike | None = None) -> list[NDArray[Any]]:
         """Batch means, ordered, shaped and signed as torch's `.grad`s. Changes nothing.
@@ -250,8 +249,11 @@ class Trainer:
 
     @property
     def _variant(self) -> int:
+        return self._variant_of(self._learner.guard.updates)
+
+    def _variant_of(self, batch: int) -> int:
         choices = len(self._programs)
-        return 0 if choices == 1 else int(np.random.default_rng(self._learner.seed).choice(choices))
+        return 0 if choices == 1 else int(np.random.default_rng([self.seed, batch]).choice(choices))
 
     def _checked(self, x: Inputs, y: ArrayLike | None) -> tuple[Any, NDArray[Any] | None]:
         graph, dtype = self.net.graph, self.net.dtype

@@ -73,7 +73,7 @@ def take_source(options: dict[str, Any]) -> Any:
 
 
 def _new_run(options: Options, data: Dataset, trainer: Trainer) -> Run:
-    audit = None
+    audit = trainer.audit(perturb=False).as_dict()
     return Run(
         *(trainer.net, options, tuple(data.classes), data.standardize, [], trainer.computes_on),
         audit=audit,

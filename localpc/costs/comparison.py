@@ -12,12 +12,14 @@ import numpy as np
 
 from hardware.pricing.chips import DEFAULT_CHIP, Chip, known_chips, load_chip
 from hardware.pricing.estimate import estimate
+from localpc.constraint_options import ConstraintOptions
 from localpc.costs.curves import energy_curve
 from localpc.costs.report import Cost, CostReport, Counted
 from localpc.data.dataset import Dataset
 from localpc.data.feeding import Feed
 from localpc.data.named.catalog import CATALOG
 from localpc.fitting import training_batches
+from localpc.model_options import ModelOptions
 from localpc.network import Network
 from localpc.options import PRESETS, Options, options_from
 from localpc.runs import Run, load
@@ -34,9 +36,10 @@ SETTINGS_OF = {
     "rule": (
         *("schedule", "block_size", "repeats", "steps", "rate"),
         *("state_momentum", "learn_from", "normalize", "clip"),
+        *("start", "query_steps", "beta", "nudging"),
     ),
 }
-FIXED_BY_A_RUN = ("model", "activation", "dtype")
+FIXED_BY_A_RUN = tuple(option.name for option in fields(ModelOptions))
 DEFAULTS = {option.name: option.default for option in fields(Options)}
 
 Chips: TypeAlias = str | Path | Chip | Sequence[str | Path | Chip]
@@ -53,8 +56,8 @@ def cost(
 ) -> CostReport:
     """What `localpc cost` does, for a run or for the options of `train`.
 
-    `chip`, `rule` and `schedule` may be lists, or names with commas. Backprop is added to the
-    rules. The counted runs in `beside` add their curves of accuracy against energy.
+    `chip`, `rule` and `schedule` may be lists, or names with commas. Backprop, without constraints,
+    is added to the rules. The counted runs in `beside` add their curves of accuracy against energy.
     """
     chips = chosen_chips(chip)
     whole("samples", samples)
@@ -73,7 +76,8 @@ def cost(
     variants, refused = _possible(variants, lambda variant: _checked_on(net, variant))
     chosen, left_out = list(variants.values()), skipped + refused
     if not net.graph.recurrent and all(variant.rule != "backprop" for variant in chosen):
-        chosen.append(replace(first, rule="backprop", **_defaults(SETTINGS_OF["rule"])).resolved())
+        plain = _defaults([*SETTINGS_OF["rule"], *(o.name for o in fields(ConstraintOptions))])
+        chosen.append(replace(first, rule="backprop", **plain).resolved())
         left_out = [reason for reason in left_out if not reason.startswith("backprop")]
     counts: dict[str, Counted] = {}
     for variant in chosen:
@@ -105,7 +109,7 @@ def _opened(run: Saved) -> Run:
 
 
 def _name(given: Saved, run: Run) -> str:
-    return run.options.rule if isinstance(given, Run) else f"{given} ({run.options.rule})"
+    return str(run.options.rule) if isinstance(given, Run) else f"{given} ({run.options.rule})"
 
 
 def option_variants(saved: Run | None, given: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -48,7 +48,7 @@ def wired(
         bias = not projections or projections[-1].target != target
         layers = _layers(parts[source], parts[target], blocks[source, target], bias, after)
         projections.append(Projection(source, target, tuple(layers)))
-    targets, modules = {target for _, target in blocks}, []
+    targets, modules = {target for _, target in blocks}, list[Module]()
     for name, part in parts.items():
         response = [part.activation] if after and part.activation else []
         shape = part.shape if name in targets or modules else None

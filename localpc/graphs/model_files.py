@@ -41,11 +41,11 @@ class ModelFile:
             parts[name] = replace(parts[name], shape=shape)
         blocks = dict(connected(parts, self.connections))
         for index, ((source, target), entry) in enumerate(self.projections.items()):
-            size, rng = (parts[target].units, parts[source].units), [seed, index]
-            blocks[source, target] = self._mask(entry, size, np.random.default_rng(rng))
+            size = parts[target].units, parts[source].units
+            blocks[source, target] = self._mask(entry, size, [seed, index])
         return wired(parts, blocks, self.convention, dtype, seed)
 
-    def _mask(self, entry: Mapping[str, Any], size: tuple[int, int], rng: Any) -> Any:
+    def _mask(self, entry: Mapping[str, Any], size: tuple[int, int], seed: list[int]) -> Any:
         name = f"{entry['source']}->{entry['target']}"
         if "mask" in entry:
             mask = _read_mask(self.path.parent / user_path(entry["mask"]))
@@ -57,7 +57,7 @@ class ModelFile:
             return mask
         density = entry.get("density", 1)
         number(f"{name}: connections", density * size[0] * size[1], below=MOST_CONNECTIONS)
-        return None if density == 1 else random_mask(*size, density, rng)
+        return None if density == 1 else random_mask(*size, density, seed)
 
 
 @contextmanager

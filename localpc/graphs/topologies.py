@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from localpc.graphs.blocks import Blocks, Part
-from neurons.checks import one_of
-from neurons.sparse import as_matrix
+from neurons.checks import number, one_of, share, whole
+from neurons.sparse import MOST_CONNECTIONS, as_matrix
 
 # Whether each kind joins two different modules, from the steps between them, and from whether
 # both are hidden. The rest join a module to itself.
@@ -60,11 +60,14 @@ def _within(name: str, units: int, lateral: bool) -> Any:
     return as_matrix("connections", ~np.eye(units, dtype=bool))
 
 
-def random_mask(rows: int, columns: int, density: float, rng: np.random.Generator) -> Any:
+def random_mask(rows: int, columns: int, density: float, seed: Any = 0) -> Any:
     """Each pair is joined with this probability. It takes memory only for those that are."""
     from scipy import sparse  # noqa: PLC0415 - slow to import
 
-    starts = np.concatenate([[0], np.cumsum(rng.binomial(columns, density, rows))])
+    rng = np.random.default_rng(seed)
+    fans = rng.binomial(whole("columns", columns), share("density", density), whole("rows", rows))
+    number("random_mask: connections", int(fans.sum()), below=MOST_CONNECTIONS)
+    starts = np.concatenate([[0], np.cumsum(fans)]).astype(np.int32)
     senders = np.empty(starts[-1], np.int32)
     for row in range(rows):
         count = starts[row + 1] - starts[row]

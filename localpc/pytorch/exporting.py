@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -9,7 +10,8 @@ from localpc.network import Network
 from neurons import activations
 from neurons.checks import instance
 from neurons.graph import Placed
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, Layer, MaxPool, Role
+from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, Layer, MaxPool, Role, Unflatten
+from neurons.sparse import Sparse
 
 PLAIN: dict[type[Layer], type[nn.Module]] = {
     Flatten: nn.Flatten,
@@ -30,6 +32,24 @@ ATTRIBUTES: dict[Role, str] = {
 }
 
 
+class MaskedLinear(nn.Module):
+    """A `Sparse` layer: its weights are one vector, row by row."""
+
+    def __init__(self, layer: Sparse) -> None:
+        super().__init__()
+        self.shape = layer.mask.shape
+        self.register_buffer(
+            "places", torch.tensor(np.array(layer.mask.nonzero()), dtype=torch.long)
+        )
+        self.weight = nn.Parameter(torch.zeros(layer.mask.nnz))
+        self.bias = nn.Parameter(torch.zeros(self.shape[0])) if layer.bias else None
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        places = tuple(self.get_buffer("places"))
+        matrix = self.weight.new_zeros(self.shape).index_put(places, self.weight)
+        return nn.functional.linear(x, matrix, self.bias)
+
+
 class TorchGraph(nn.Module):
     """Any graph as a torch module. `parts` holds the layers of each module and projection."""
 
@@ -48,7 +68,10 @@ class TorchGraph(nn.Module):
         """A module's prediction, from those of its sources that are in `activity`."""
         incoming = [p for p in self.graph.incoming(module) if p.source in activity]
         drives = [self.part(p.name)(activity[p.source]) for p in incoming]
-        prediction: torch.Tensor = self.part(module)(sum(drives[1:], drives[0]))
+        own, like = self.graph.layers_of(module), next(iter(activity.values()))
+        shape = own[0].input_shape if own else self.graph.shapes[module]
+        total = sum(drives[1:], drives[0]) if drives else like.new_zeros(len(like), *shape)
+        prediction: torch.Tensor = self.part(module)(total) if own else total
         return prediction
 
     def feed_forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -89,6 +112,10 @@ def _module(placed: Placed) -> nn.Module:
     match layer := placed.layer:
         case Dense():
             return nn.Linear(inputs, layer.units, layer.bias)
+        case Sparse():
+            return MaskedLinear(layer)
+        case Unflatten():
+            return nn.Unflatten(1, layer.shape)
         case Conv():
             return nn.Conv2d(
                 inputs, layer.channels, layer.kernel, layer.stride, layer.padding, bias=layer.bias

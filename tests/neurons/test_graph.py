@@ -26,8 +26,7 @@ def test_projections_that_do_not_run_forward_are_recurrent():
         (lambda: graph("xy", "xy", "xy"), "'x->y' is given 2 times"),
         (lambda: graph("xhy", "xy", "hy"), "h: add a projection to it"),
         (lambda: graph("xhy", "xy", "xh"), "h: nothing reads it"),
-        (lambda: graph("xhy", "xh", "hy", "hx"), "x: the input is clamped"),
-        (lambda: graph("xhy", "xh", "hy", "yh"), "y: the last module is the output"),
+        (lambda: graph("xhy", "xh", "hx"), "y: it is unreachable from x"),
         (
             lambda: graph("xhy", ("x", "h", [Dense(3)]), "hy", "xy"),
             r"x->y: gives shape \(4,\).*\(3,\)",
