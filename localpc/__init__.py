@@ -21,6 +21,7 @@ from localpc.fitting import Epoch, Score, Watcher, fit, score
 from localpc.graphs.drawing import draw
 from localpc.graphs.matrices import Matrix, from_mask, from_matrix, to_matrix
 from localpc.graphs.rewiring import rewire
+from localpc.graphs.tasks import TaskResult, query
 from localpc.graphs.topologies import random_mask
 from localpc.learning_rates import LrSchedule
 from localpc.models import build
@@ -63,7 +64,8 @@ __all__ = [  # noqa: RUF022 - by topic
     "Dense", "Conv", "MaxPool", "AvgPool", "BatchNorm", "Flatten", "Unflatten", "Sparse",
     "Identity", "ReLU", "LeakyReLU", "Tanh", "HardTanh", "Sigmoid", "GELU", "SiLU", "SELU",
     # Graphs and queries
-    "from_mask", "from_matrix", "to_matrix", "Matrix", "random_mask", "rewire", "draw", "Answer",
+    "from_mask", "from_matrix", "to_matrix", "Matrix", "random_mask", "rewire", "draw",
+    "query", "Answer", "TaskResult",
     # Training
     "Trainer", "StepReport", "DivergenceError", "reference", "fit", "score", "Epoch", "Score",
     "Watcher", "SGD", "AdamW", "Normalize", "LrSchedule",

@@ -138,7 +138,7 @@ class Querying:
 
     def _energy(self, executor: Executor) -> float:
         energy = 0.0
-        for module in self._graph.modules:
+        for module in self._graph.modules:  # an input without errors reads as zeros
             error = executor.read(Slot(module.name, "error")).astype(np.float64)
             energy += float(np.square(error).sum()) / (2 * len(error) * module.precision)
         return energy

@@ -111,3 +111,11 @@ def recurrent():
         Projection("b", "output", [Dense(3)]),
     ]
     return localpc.Graph((6,), modules, projections)
+
+
+def tangled(convention="after", sizes=(4, 5, 3, 3), seed=0, density=0.7):
+    """Every kind of connection, under a random mask, with a precision for each module."""
+    rng = np.random.default_rng(seed)
+    mask = rng.random((sum(sizes),) * 2) < density
+    precisions = {"input": 0.5, "hidden1": 2.0, "output": 1.5}
+    return network(localpc.from_mask(mask, sizes, "tanh", convention, precisions).graph, seed=seed)

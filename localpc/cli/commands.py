@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import localpc
-from localpc.cli import costing, dynamics, reporting, spiking, sweeping, training, validating
+from localpc.cli import auditing, graphs, costing, dynamics, reporting, spiking, sweeping, training, validating
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -33,6 +33,9 @@ for command in (
     training.evaluate,
     training.predict,
     validating.validate,
+    auditing.audit,
+    graphs.query,
+    graphs.draw,
     costing.cost,
     costing.chips,
     dynamics.lengths,

@@ -48,6 +48,12 @@ def takes_options(
     return decorate
 
 
+def typed_options(context: typer.Context, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the user gave, even if as their defaults."""
+    sources = {name: context.get_parameter_source(name) for name in options}
+    return {n: options[n] for n, source in sources.items() if source and source.name != "DEFAULT"}
+
+
 def explains_errors(command: Command) -> Command:
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:

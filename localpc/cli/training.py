@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import localpc
-from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
+from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
 from localpc.cli.progress import TrainingProgress
 from localpc.storage.run_format import holds_run
 from neurons.paths import user_path
@@ -33,7 +33,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train a network. What you leave out takes the default of the rule or the data set."""
-    typed = {name: value for name, value in options.items() if _was_typed(context, name)}
+    typed = typed_options(context, options)
     try:
         with TrainingProgress() as progress:
             run = localpc.train(out=out, resume=resume, watcher=progress, **typed)
@@ -104,11 +104,6 @@ def _opened(run: Path) -> localpc.Run:
     if not saved.finished:
         typer.echo(f"note: {run} is unfinished, and this is from its checkpoint", err=True)
     return saved
-
-
-def _was_typed(context: typer.Context, name: str) -> bool:
-    source = context.get_parameter_source(name)
-    return source is not None and source.name != "DEFAULT"
 
 
 def _print_score(score: localpc.Score, as_json: bool, details: dict[str, Any]) -> None:

@@ -103,6 +103,10 @@ class Standardize:
         standard /= std
         return standard
 
+    def undone(self, standard: NDArray[Any]) -> NDArray[Any]:
+        shape = (-1,) + (1,) * (standard.ndim - 2)
+        return np.asarray(standard * np.reshape(self.std, shape) + np.reshape(self.mean, shape))
+
 
 @dataclass(frozen=True)
 class Augment:

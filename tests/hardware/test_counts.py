@@ -10,7 +10,7 @@ from torch import nn
 
 import localpc
 from localpc import Trainer
-from tests.helpers import batch, network, residual
+from tests.helpers import assert_same_state, batch, network, residual
 
 pytestmark = pytest.mark.usefixtures("device")
 RATE = 0.25
@@ -208,3 +208,25 @@ def test_winograds_rounding_does_not_pass_for_activity():
     x = np.zeros((1, 8, 12, 12))
     x[0, 0, 5, 5] = 1
     assert Trainer(net).count(x).total("forward", "hidden1->output")["messages"] == 9 * 8
+
+
+def test_a_sparse_layer_counts_as_a_dense_one_whose_other_weights_are_absent():
+    mask = np.array([[1, 0, 1, 0], [0, 0, 1, 0], [1, 1, 1, 0]], bool)
+    net = network(localpc.chain((4,), [localpc.Sparse(mask, bias=False)]))
+    x = np.array([[1.0, 0, 2, 3], [0, 1, 0, 0]])
+    targets = net.predict(x) + np.array([[1, 0, 0], [0, 0, 1]])
+    ledger = Trainer(net, "pc", loss="mse").count(x, targets)
+    names = "synops_dense", "synops_event", "synops_effective", "messages"
+    assert [ledger.total("forward")[name] for name in names] == [12, 6, 6, 3]
+    assert ledger.total("learning")["synops_effective"] == 2 + 1
+
+
+def test_ipc_counts_learning_and_an_update_for_each_step():
+    net = network(localpc.chain((4,), [localpc.Dense(5), localpc.Tanh(), localpc.Dense(3)]))
+    before, (x, y) = net.state(), batch(net)
+    once, often = (Trainer(net, rule, steps=3, rate=0.1).count(x, y) for rule in ("pc", "ipc"))
+    assert (often.updates, often.per_update()) == (3, once.per_update())
+    assert often.total("learning") == {name: 3 * n for name, n in once.total("learning").items()}
+    shares = [localpc.estimate(each, batch_size=8).by_phase["update"].mid for each in (once, often)]
+    assert shares[1] == pytest.approx(3 * shares[0])
+    assert_same_state(net, before)

@@ -1,0 +1,63 @@
+"""`localpc audit`."""
+
+import json
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
+from localpc.cli.subjects import RunOrNone, subject
+from neurons.checks import one_of
+from schedules.audit.report import LEVELS, Audit, Finding
+
+MEANINGS = {
+    "synapse": "every update uses only what is at that neuron or synapse",
+    "module": "some updates use more of their own module or projection",
+    "none": "something reads beyond its module and its messages",
+}
+
+
+@explains_errors
+@takes_options()
+def audit(
+    context: typer.Context,
+    run: RunOrNone = None,
+    perturb: Annotated[bool, typer.Option(help="Confirm it by disturbing each module.")] = True,
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Say how local the training is, in space and in time. It fails if --locality is not met."""
+    typed = typed_options(context, options)
+    demanded = one_of("locality", typed.pop("locality", "module"), LEVELS)
+    chosen, net = subject(run, typed)
+    result = replace(chosen, locality="none").trainer(net).audit(perturb)
+    if as_json:
+        typer.echo(json.dumps(result.as_dict()))
+    else:
+        _print(result)
+    result.demand(demanded)
+
+
+def _print(result: Audit) -> None:
+    console = Console(markup=False, highlight=False)
+    console.print(f"level {result.level}: {MEANINGS[result.level]}")
+    kinds: dict[tuple[str, str], list[Finding]] = {}
+    for finding in result.findings:
+        kinds.setdefault((finding.kind, finding.detail), []).append(finding)
+    for (kind, detail), found in kinds.items():
+        console.print(f"\n{kind}: {detail}\n  at {', '.join(each.place for each in found)}")
+        console.print(f"  to remove it, {found[0].remedy}")
+    console.print(f"\nphases: {result.phases_per_step} a step, {result.phases} a batch")
+    names = list(dict.fromkeys(name for held in result.holds.values() for name in held))
+    table = Table("phases held", *names, box=None, pad_edge=False)
+    for module, held in result.holds.items():
+        table.add_row(module, *(str(held.get(name, "")) for name in names))
+    console.print(table)
+    if trial := result.perturbation:
+        console.print(
+            f"\nperturbation: in {trial.trials} trials, {trial.breaches} of {trial.shielded} "
+            f"out-of-reach modules changed, and {trial.reached} within reach did"
+        )

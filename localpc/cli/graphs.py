@@ -1,0 +1,70 @@
+"""`localpc query` and `draw`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import localpc
+from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
+from localpc.cli.subjects import RunOrNone, subject
+from localpc.graphs.tasks import HIDDEN_PARTS, TASKS
+from neurons.paths import checked_output
+from schedules.compiler import STARTS
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+@explains_errors
+def query(
+    run: Annotated[Path, typer.Argument(help="Folder written by train --out.")],
+    task: Annotated[str, typer.Argument(help=f"One of {', '.join(TASKS)}.")],
+    figure: Annotated[
+        Path | None, typer.Option(help="Picture to write. The default is TASK.png in the run.")
+    ] = None,
+    samples: Annotated[int, typer.Option(help="How many to ask about.")] = 100,
+    hide: Annotated[str, typer.Option(help=f"Which half: {', '.join(HIDDEN_PARTS)}.")] = "bottom",
+    noise: Annotated[float, typer.Option(help="To denoise, in standard deviations.")] = 0.5,
+    with_labels: Annotated[bool, typer.Option(help="Clamp each sample's label too.")] = False,
+    steps: Annotated[int | None, typer.Option(help="The most steps to settle for.")] = None,
+    rate: Annotated[float | None, typer.Option(help="Inference rate, if not the run's.")] = None,
+    start: Annotated[str | None, typer.Option(help=f"One of {', '.join(STARTS)}.")] = None,
+    tolerance: Annotated[float | None, typer.Option(help="Stop when no force is larger.")] = None,
+    data_dir: Annotated[Path | None, typer.Option(help="If the data have moved.")] = None,
+    device: Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")] = "auto",
+    seed: Annotated[int, typer.Option(help="Seeds the samples and the noise.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Ask a trained graph to classify, generate, complete, denoise or recall."""
+    figure = figure and checked_output("figure", figure, PICTURES)
+    settling = {"steps": steps, "rate": rate, "start": start, "tolerance": tolerance}
+    given: Any = {name: value for name, value in settling.items() if value is not None}
+    given |= {"samples": samples, "hide": hide, "noise": noise, "with_labels": with_labels}
+    result = localpc.query(run, task, data_dir=data_dir, device=device, seed=seed, **given)
+    figure = figure or checked_output("figure", run / f"{task}.png")
+    result.figure().savefig(figure, dpi=150)
+    if as_json:
+        typer.echo(json.dumps(result.as_dict() | {"figure": str(figure)}))
+        return
+    answer = result.answer
+    verdict = "converged" if answer.converged else "not converged"
+    typer.echo(f"{verdict} after {answer.steps} steps: the largest force is {answer.residual:.2g}")
+    for name, value in result.figures.items():
+        typer.echo(f"{name.replace('_', ' ')}: {value:{'.3f' if 'error' in name else '.1%'}}")
+    typer.echo(f"saved to {figure}")
+
+
+@explains_errors
+@takes_options()
+def draw(
+    context: typer.Context,
+    run: RunOrNone = None,
+    figure: Annotated[Path, typer.Option(help="A .png, .svg or .pdf.")] = Path("graph.png"),
+    as_json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Draw a network's graph and its block matrix."""
+    figure = checked_output("figure", figure, PICTURES)
+    localpc.draw(subject(run, typed_options(context, options))[1]).savefig(figure, dpi=150)
+    typer.echo(json.dumps({"figure": str(figure)}) if as_json else f"saved to {figure}")

@@ -1,0 +1,22 @@
+"""For commands that look at a saved run, or at the options of `train`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import localpc
+from localpc.options import options_from
+
+RunOrNone = Annotated[Path | None, typer.Argument(help="Folder written by train --out.")]
+
+
+def subject(run: Path | None, typed: dict[str, Any]) -> tuple[localpc.Options, localpc.Network]:
+    if run is None:
+        options = options_from(typed).resolved()
+        return options, options.network(options.load_data())
+    if typed:
+        raise ValueError(f"{min(typed)}: the run has its own options; leave out this or the run")
+    saved = localpc.load(run)
+    return replace(saved.options, device="cpu", precision="strict"), saved.net

@@ -1,0 +1,138 @@
+"""Ready-made queries of a saved run, on its own data."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localpc.queries import Answer
+from localpc.runs import Run, load
+from localpc.trainer import QUERY_STEPS
+from neurons.checks import number, one_of, whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TASKS = ("classify", "generate", "complete", "denoise", "recall")
+HIDDEN_PARTS = ("bottom", "top", "left", "right", "random")
+DENOISING_STEPS = 10  # nothing is clamped, so a long query forgets the image
+MOST_SAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    task: str
+    figures: Mapping[str, float]  # errors are root mean squares, in standardised units
+    answer: Answer
+    samples: Mapping[str, NDArray[Any]] = field(repr=False)  # rows of the picture, in raw units
+    labels: NDArray[Any] = field(repr=False)
+    captions: list[str] = field(repr=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        settling = ("steps", "converged", "residual", "energy")
+        about = {"task": self.task, "samples": len(self.labels)}
+        return about | dict(self.figures) | {name: getattr(self.answer, name) for name in settling}
+
+    def figure(self) -> "Figure":
+        from localpc.graphs.pictures import draw_samples  # noqa: PLC0415 - slow to import
+
+        return draw_samples(self.samples, self.captions)
+
+
+def query(
+    run: str | Path | Run,
+    task: str,
+    *,
+    samples: int = 100,
+    hide: str = "bottom",
+    noise: float = 0.5,
+    with_labels: bool = False,
+    data_dir: str | Path | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    **settling: Any,
+) -> TaskResult:
+    """What `localpc query` does. `settling` goes to `Trainer.query`.
+
+    "recall" completes training samples, "generate" needs none, and the rest take test samples.
+    """
+    one_of("task", task, TASKS)
+    one_of("hide", hide, HIDDEN_PARTS)
+    number("samples", whole("samples", samples), below=MOST_SAMPLES + 1)
+    number("noise", noise, at_least=0)
+    run = run if isinstance(run, Run) else load(run)
+    graph, trainer, raw = run.net.graph, run.trainer(device), run.standardize.undone
+    if task != "classify" and not graph.incoming(graph.input):
+        raise ValueError(
+            f"{task}: nothing in this network predicts {graph.input}; train one that does, such "
+            "as --model all-to-all, or an mlp with --connections backward"
+        )
+    settling = {"steps": DENOISING_STEPS if task == "denoise" else QUERY_STEPS} | settling
+    if task == "generate":
+        labels = np.arange(len(run.classes))
+        answer = trainer.query({graph.output: labels}, seed=seed, **settling)
+        pictures = {"generated": raw(answer[graph.input])}
+        return TaskResult(task, {}, answer, pictures, labels, list(run.classes))
+
+    data = replace(run.options, data_dir=str(data_dir or run.options.data_dir)).load_data()
+    split, rng = (data.train if task == "recall" else data.test), np.random.default_rng(seed)
+    split = split[np.sort(rng.permutation(len(split))[:samples])]
+    x, labels = run.standardize(split.x, run.net.dtype), split.y
+    cue = _cue(task, x, hide, noise, rng)
+    given = {graph.output: labels} if with_labels and task != "classify" else {}
+    if task == "denoise":
+        answer = trainer.query(given, initial={graph.input: cue}, seed=seed, **settling)
+    else:
+        answer = trainer.query(given | {graph.input: cue}, seed=seed, **settling)
+    guesses, found = answer[graph.output].argmax(axis=1), answer[graph.input]
+    figures = {} if given or not run.options.labels else {"accuracy": np.mean(guesses == labels)}
+    pictures = {"original": raw(x)}
+    if task != "classify":
+        pictures |= {"given": raw(cue), "answer": raw(found)}
+        figures |= _errors(x, cue, found)
+    if task == "recall":
+        figures["recalled"] = _recalled(x, found, np.isnan(cue))
+    captions = [run.classes[i] for i in (guesses if "accuracy" in figures else labels)]
+    return TaskResult(
+        task, {k: float(v) for k, v in figures.items()}, answer, pictures, labels, captions
+    )
+
+
+def as_images(x: NDArray[Any]) -> NDArray[Any]:
+    """N, C, H, W. A flat sample is laid out as a square if it fills one, and otherwise as a row."""
+    if x.ndim == 4:
+        return x
+    side = math.isqrt(x[0].size)
+    return x.reshape(len(x), 1, side if side**2 == x[0].size else 1, -1)
+
+
+def _cue(task: str, x: NDArray[Any], hide: str, noise: float, rng: np.random.Generator) -> Any:
+    if task in ("classify", "denoise"):
+        return x + noise * rng.normal(size=x.shape) if task == "denoise" else x
+    images = as_images(x)
+    count, _, height, width = images.shape
+    row, column = np.indices((height, width))
+    halves = {"bottom": row >= height / 2, "top": row < height / 2}
+    halves |= {"right": column >= width / 2, "left": column < width / 2}
+    hidden = rng.random((count, 1, height, width)) < 0.5 if hide == "random" else halves[hide]
+    if hidden.all() or not hidden.any():
+        raise ValueError(f"hide: these samples have no {hide} half; use --hide right, or random")
+    return np.where(hidden, np.nan, images).reshape(x.shape)
+
+
+def _errors(x: NDArray[Any], cue: NDArray[Any], found: NDArray[Any]) -> dict[str, Any]:
+    """Over the hidden units, if any are. Before the query those count as the data's mean."""
+    units = np.isnan(cue) if np.isnan(cue).any() else np.ones(x.shape, bool)
+    guesses = {"error_before": np.nan_to_num(cue), "error": found}
+    return {name: np.sqrt(np.square(guess - x)[units].mean()) for name, guess in guesses.items()}
+
+
+def _recalled(x: NDArray[Any], found: NDArray[Any], hidden: NDArray[Any]) -> Any:
+    """The share whose filled-in part is nearer to its own pattern than to any other one asked."""
+    patterns, masks = x.reshape(len(x), -1), hidden.reshape(len(x), -1).astype(x.dtype)
+    distances = masks @ np.square(patterns).T - 2 * (masks * found.reshape(len(x), -1)) @ patterns.T
+    return np.mean(distances.argmin(axis=1) == np.arange(len(x)))
