@@ -84,9 +84,14 @@ class Querying:
             )
         ledger = None
         if count:
-            program, _ = self._program(question, replace(inference, steps=steps))
-            counting = Counting(self._fabric, self._weights, program, (SGD(), None))
+            (short, _), (long, _) = (
+                self._program(replace(question, measured=False), replace(inference, steps=each))
+                for each in (lap, steps)
+            )
+            counting = Counting(self._fabric, self._weights, long, (SGD(), None), lap=short)
             counting.run(given, seed)
+            for done in range(lap, steps, lap):
+                counting.again(seed + done)
             ledger = counting.ledger()
         states = {name: executor.read(slot) for name, slot in readings.items()}
         predictions = {n: executor.read(Slot(n, "prediction")) for n in self._graph.predicted}

@@ -125,6 +125,7 @@ class Question:
     clamped: frozenset[str]
     partly_clamped: frozenset[str]  # their `clamp` is NaN where a unit is free
     started: frozenset[str]  # from their `initial`
+    measured: bool = True  # whether to record the residual, which is no work of the network's
 
 
 def query_program(
@@ -198,7 +199,7 @@ class _Compiler:
                 fresh = *self._send(self.graph.projections), *self.compare(self.graph.predicted)
                 yield Phase("inference", fresh, step - 1)
             for group in schedule.phases(self.graph, step):
-                measured = bool(self.question) and step == steps - 1
+                measured = bool(self.question and self.question.measured) and step == steps - 1
                 yield Phase("inference", tuple(self._move(group, measured)), step, tuple(group))
 
     def learn(self) -> Iterator[Operation]:

@@ -80,6 +80,7 @@ class Executor:
         if self._fabric:  # its stages must not share transformed weights, or blur exact zeros
             self._backend = self._backend.direct()
         self._plan = plan(program.phases, program.clamped, merge=probe is None)
+        self._lap: list[Entry] | None = None
         self._seed = self._backend.zeros((1,), np.float64)
         self._is_random = bool(self._fabric) or any(
             isinstance(operation, Apply) and operation.is_random
@@ -118,8 +119,9 @@ class Executor:
         """Carry on from the last run, through the program's steps once more."""
         self._reseed(seed)
         steps = (phase for phase in self._program.phases if phase.step is not None)
-        made = (self._batch, True) in self._tapes
-        self._tape([] if made else plan(steps, self._slots(), merge=True), again=True)()
+        if self._lap is None:
+            self._lap = plan(steps, self._slots(), merge=self._probe is None)
+        self._tape(self._lap, again=True)()
 
     def walk(self, x: NDArray[Any], targets: NDArray[Any] | None) -> Iterator[Phase]:
         """Run one phase at a time, so that values can be read and written in between."""

@@ -5,7 +5,17 @@ from typing import Annotated
 import typer
 
 import localpc
-from localpc.cli import auditing, graphs, costing, dynamics, reporting, spiking, sweeping, training, validating
+from localpc.cli import (
+    auditing,
+    costing,
+    dynamics,
+    graphs,
+    reporting,
+    spiking,
+    sweeping,
+    training,
+    validating,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 

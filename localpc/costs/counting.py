@@ -24,14 +24,19 @@ class Counting:
         program: Program,
         update: tuple[Optimizer, Normalize | None],
         learning: Learning | None = None,
+        lap: Program | None = None,
     ) -> None:
+        """A `lap` is a shorter program, which is run `again` until it has done all the steps."""
         graph, self._answer = fabric.constraints.graph, program.answer
         self._meter = Meter(fabric, weights, itemize(fabric, program, *update), update[0].memory)
-        self._executor = Executor(graph, program, weights, learning, self._meter, fabric)
+        self._executor = Executor(graph, lap or program, weights, learning, self._meter, fabric)
 
     def run(self, clamped: Mapping[Slot, Any], seed: int) -> None:
         self._meter.clear()
         self._executor.start(clamped, seed)
+
+    def again(self, seed: int) -> None:
+        self._executor.again(seed)
 
     def ledger(self) -> Ledger:
         outputs = self._executor.read(self._answer)

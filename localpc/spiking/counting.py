@@ -20,6 +20,8 @@ from localpc.spiking.codes import Code, Ternary
 from localpc.spiking.support import dense_of
 from localpc.spiking.timetable import Timetable
 from localpc.trainer import Trainer
+from schedules.constraints.combining import Constraints
+from schedules.constraints.fabric import Fabric
 from schedules.program import Mix
 from schedules.site import Site
 
@@ -77,7 +79,8 @@ class Tally:
             fixed |= {item: work.times(ticks) for item, work in self._each_tick(phase)}
             rounds[tuple(item for item in fixed if item.phase == phase)] = ticks
         if self._learns:
-            engine = itemize(self._graph, trainer.program, trainer.optimizer, None)
+            free = Fabric(Constraints(self._graph, ()), trainer.net.weights, seed=0)
+            engine = itemize(free, trainer.program, trainer.optimizer, None)
             late = ("learning", UPDATE)
             fixed |= {item: work for item, work in engine.fixed.items() if item.phase in late}
             rounds.update({r: n for r, n in engine.rounds.items() if r[0].phase in late})

@@ -18,7 +18,7 @@ MOST_SYNAPSES = 10_000_000  # Brian2 keeps about 100 bytes for each while it run
 SCHEDULES = (Blocked, Jacobi, TopDown, Alternating, Wave)
 OPTIMIZER_SETTINGS = ("lr", "weight_decay", "momentum", "betas", "eps")
 # What a trainer holds that decides how its results are computed, and not what they are.
-HOW = ("net", "device", "precision", "shortcuts", "shortened")
+HOW = ("net", "locality", "seed", "device", "precision", "shortcuts", "shortened")
 
 
 def check_supported(trainer: Trainer) -> None:

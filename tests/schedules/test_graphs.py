@@ -71,7 +71,7 @@ def test_a_diverging_ipc_step_undoes_its_earlier_updates():
 @pytest.mark.parametrize("loss", ["ce", "mse"])
 @pytest.mark.parametrize("nudging", ["positive", "negative", "centred"])
 def test_nudging_matches_the_reference(nudging, loss):
-    trainer = Trainer(precise(mlp()), Nudge(beta=0.4, nudging=nudging), steps=3, loss=loss)
+    trainer = Trainer(precise(mlp()), Nudge(beta=0.4, nudging=nudging), steps=3, loss=loss, seed=1)
     assert_matches_reference(trainer)
     assert_trains_as_the_reference(trainer, batches=4)
     signs = {trainer.rule_of_batch(index).nudging for index in range(4)}
@@ -122,14 +122,11 @@ def test_a_module_that_nothing_predicts_is_pulled_to_zero():
 
 
 def test_a_query_stops_at_its_tolerance_and_counts_the_steps_it_took():
-    trainer, x = Trainer(tangled(), rate=0.2), np.ones((2, 4))
-    loose, tight = (
-        trainer.query({"input": x}, tolerance=each, steps=500, count=True) for each in (1e-1, 1e-3)
-    )
-    assert loose.converged
-    assert tight.converged
-    assert loose.steps < tight.steps < 500
-    assert tight.residual <= 1e-3 < loose.residual
-    assert tight.energy < loose.energy
-    updates = [each.ledger.total()["synops_dense"] for each in (loose, tight)]
-    assert (updates[1] - updates[0]) % (tight.steps - loose.steps) == 0 < updates[1] - updates[0]
+    trainer, x = Trainer(network(mlp((4, 5, 3))), "pc", rate=0.2, start="zeros"), np.ones((2, 4))
+    for tolerance, steps in ((1e-1, 20), (1e-3, 40)):  # the force shrinks by 0.8 a step
+        answer = trainer.query({"input": x}, tolerance=tolerance, count=True)
+        assert (answer.converged, answer.steps) == (True, steps)
+        force = abs(answer.predictions["hidden1"]).max() * 0.8 ** (steps - 1)
+        assert answer.residual == pytest.approx(force)
+        counts = answer.ledger.total("inference")  # predictions go up, and no error comes down
+        assert (counts["synops_dense"], counts["synops_event"]) == (60 * steps, 30 * steps)
