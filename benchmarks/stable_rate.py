@@ -9,7 +9,8 @@ import localpc
 from localpc.dynamics.ensemble import Ensemble
 from localpc.dynamics.probes import record, some_samples
 from localpc.dynamics.stability import Curvatures, largest_stable_rate
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="linear, for the paper's chain, or a model of localpc train")

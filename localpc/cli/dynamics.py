@@ -12,6 +12,7 @@ from rich.table import Table
 
 import localpc
 from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
+from localpc.cli.subjects import RunOrNone
 from localpc.costs.comparison import DEFAULTS, option_variants
 from localpc.dynamics.diagnosis import MOST_SAMPLES, Diagnosis
 from localpc.dynamics.ensemble import Ensemble
@@ -58,7 +59,7 @@ def lengths(
 @explains_errors
 @takes_options(dict.fromkeys(DEFAULTS))  # None shows what was not given, and is the run's to say
 def diagnose(
-    run: Annotated[Path | None, typer.Argument(help="Folder written by train --out.")] = None,
+    run: RunOrNone = None,
     samples: Annotated[
         int | None, typer.Option(help="Training samples: 32, or fewer for a large model.")
     ] = None,
@@ -78,6 +79,10 @@ def diagnose(
     chosen = options_from(variant).resolved()
     data = chosen.load_data()
     trainer = chosen.trainer(saved.net if saved else chosen.network(data))
+    if saved and saved.trainer_state:
+        # Other settings make a new start, but feedback weights are part of the trained network.
+        kept = {k: v for k, v in saved.trainer_state.items() if not given or "synapse_" in k}
+        trainer.load_state({key: kept.get(key, new) for key, new in trainer.state().items()})
     result = localpc.diagnose(trainer, *some_samples(data, trainer, chosen.seed, most), samples)
     inference = trainer.inference
     title = (
@@ -138,6 +143,8 @@ def _print_diagnosis(result: Diagnosis) -> None:
     typer.echo()
     for words in result.advice or ["no divergence or starvation is predicted at these weights"]:
         typer.echo(words)
+    for note in result.notes:
+        typer.echo(f"note: {note}")
 
 
 def _print_last_step(traces: dict[str, Trace]) -> None:

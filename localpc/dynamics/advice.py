@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from localpc.dynamics.norms import Norm
 from localpc.dynamics.starvation import FAINT, Starved, arrivals
-from localpc.dynamics.stepping import Subject
+from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace
 
 MARGIN = 0.5  # of the largest stable rate: weights grow in training, and the limit falls
@@ -38,7 +38,7 @@ def on_growth(subject: Subject, limit: float | None, trace: Trace) -> Iterator[s
 
 def on_starvation(subject: Subject, starved: Sequence[Starved]) -> Iterator[str]:
     graph, inference = subject.graph, subject.inference
-    needed = max(arrivals(graph, inference.schedule).values())
+    needed = max(arrivals(subject).values())
     stronger = larger = "raise steps or rate, or " if subject.settles else ""
     if Starved(graph.output, "eps") in starved:  # its error is whole, so inference is not to blame
         larger = "use fewer modules or larger weights, since the activity fades, or "
@@ -51,6 +51,7 @@ def on_starvation(subject: Subject, starved: Sequence[Starved]) -> Iterator[str]
         ),
         "rounding": f"the errors are lost to rounding in {subject.net.dtype}; {stronger}use "
         + ("rule meta" if subject.net.dtype == "float64" else "dtype float64 or rule meta"),
+        "constrained": f"no error gets through on these samples; {stronger}ease the constraints",
         "silent": "the gradient is zero on these samples; look for zero weights or silent units",
         "eps": f"the gradient is below AdamW's eps; {larger}lower eps",
         "faint": f"the gradient is below {FAINT:g} of the strongest; {stronger}use adamw",
@@ -75,6 +76,16 @@ def on_weights(norms: Sequence[Norm]) -> Iterator[str]:
             f"{largest.projection} can amplify by {largest.spectral_norm:.3g}, the most of any "
             "projection; normalize holds the weights down"
         )
+
+
+def on_constraints(subject: Subject) -> Iterator[str]:
+    if subject.distorted:
+        yield (
+            "the schedules' figures are for exact messages and errors, without noise, rounding, "
+            "thresholds or delays; the lengths are under all the constraints"
+        )
+    if subject.inference.rule.incremental:
+        yield "the rates and factors are with the weights held; the lengths follow their updates"
 
 
 def _listed(modules: Sequence[str]) -> str:

@@ -19,7 +19,8 @@ from localpc.dynamics.stability import (
     largest_stable_rate,
 )
 from localpc.dynamics.starvation import Starved, arrivals, starved, steps_to_feed
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace, spread_steps
 from localpc.trainer import Trainer
 from neurons.checks import whole
@@ -54,6 +55,7 @@ class Diagnosis:
     diverges: bool
     starved: list[Starved]
     advice: list[str]  # empty if nothing is wrong
+    notes: list[str]  # what the figures leave out
 
     @property
     def largest_stable_rate(self) -> float | None:
@@ -70,6 +72,7 @@ class Diagnosis:
             "largest_stable_rate": self.largest_stable_rate,
             "starved": list(map(asdict, self.starved)),
             "advice": self.advice,
+            "notes": self.notes,
             "samples": self.samples,
             "norms": list(map(asdict, self.norms)),
             "schedules": schedules,
@@ -77,16 +80,17 @@ class Diagnosis:
         }
 
 
-def diagnose(trainer: Trainer, x: Inputs, y: ArrayLike, samples: int | None = None) -> Diagnosis:
+def diagnose(
+    trainer: Trainer, x: Inputs, y: ArrayLike | None = None, samples: int | None = None
+) -> Diagnosis:
     """From the first `samples` of a batch: by default 32, or fewer for a large network.
 
     Changes nothing.
     """
     subject = _few(Subject.of(trainer, x, y), samples)
-    stepper = Stepper(subject)
+    exact, stepper = subject.smooth(exact=True), Stepper(subject)
     trace = record(stepper, spread_steps(subject.inference.steps))
     hungry = starved(stepper, trace, trainer.optimizer)
-    exact = subject.exact()
     found = list(norms(exact.net))
     curvature = Curvatures(exact)
     schedules = [_convergence(each, curvature) for each in _on_each_schedule(exact)]
@@ -99,18 +103,20 @@ def diagnose(trainer: Trainer, x: Inputs, y: ArrayLike, samples: int | None = No
     tries_more = hungry and subject.settles and not growth
     if tries_more and (enough := steps_to_feed(stepper, trainer.optimizer, MOST_STEPS_TRIED)):
         words.append(f"with {enough} steps, no module is starved")
-    return Diagnosis(len(subject.x), found, schedules, trace, bool(growth), hungry, words)
+    notes = list(advice.on_constraints(subject))
+    return Diagnosis(len(subject.x), found, schedules, trace, bool(growth), hungry, words, notes)
 
 
-def warn_of_trouble(trainer: Trainer, x: Inputs, y: ArrayLike) -> None:
+def warn_of_trouble(trainer: Trainer, x: Inputs, y: ArrayLike | None = None) -> None:
     """Gives a `DynamicsWarning` for each way in which training is predicted to fail.
 
     It is the quick part of `diagnose`, on the trainer's device and in its type. Changes nothing.
     """
     subject = _few(Subject.of(trainer, x, y), None)
+    limit = exceeded_limit(subject.smooth())
     stepper = Stepper(subject)
     trace = record(stepper, [0, subject.inference.steps])
-    limit, hungry = exceeded_limit(subject), starved(stepper, trace, trainer.optimizer)
+    hungry = starved(stepper, trace, trainer.optimizer)
     for words in (*advice.on_growth(subject, limit, trace), *advice.on_starvation(subject, hungry)):
         warnings.warn(f"{words}. `localpc diagnose` says more", DynamicsWarning, stacklevel=2)
 
@@ -138,7 +144,7 @@ def _on_each_schedule(subject: Subject) -> Iterator[Subject]:
 
 def _convergence(subject: Subject, curvature: Curvatures) -> Convergence:
     graph, schedule = subject.graph, subject.inference.schedule
-    reached = arrivals(graph, schedule)
+    reached = arrivals(subject)
     return Convergence(
         _name(schedule),
         largest_stable_rate(subject, curvature),

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from localpc.choices import choose_normalize, option
 from localpc.devices import DEVICES
 from localpc.dynamics.probes import record
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace
 from localpc.network import Network
 from localpc.trainer import Trainer

@@ -32,13 +32,12 @@ class Norm:
 def norms(net: Network) -> Iterator[Norm]:
     """Biases, activations, pools and batch norm are left out."""
     for projection in net.graph.projections:
-        for placed in net.graph.layers_of(projection.name):
-            if "weight" in placed.arrays:
-                weights = net.weights.read(placed.key("weight")).astype(np.float64)
-                estimate = sum(map(sqrt, (len(weights), weights[0].size))) * weights.std()
-                whole = _of_map(placed, placed.layer, weights)
-                matrix = _of_kernel(weights) if weights.ndim > 2 else whole
-                yield Norm(projection.name, float(estimate), matrix, whole)
+        if placed := net.graph.synapses_of(projection):
+            weights = net.weights.read(key := placed.key("weight")).astype(np.float64)
+            estimate = sum(map(sqrt, net.weights.fans[key])) * float(weights.std())
+            whole = _of_map(placed, placed.layer, weights)
+            matrix = _of_kernel(weights) if weights.ndim > 2 else whole
+            yield Norm(projection.name, estimate, matrix, whole)
 
 
 def _of_kernel(weights: NDArray[Any]) -> float:

@@ -9,14 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from localpc.batches import Inputs
 from localpc.data.dataset import Dataset
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace, chosen_steps
 from localpc.fitting import Watcher
 from localpc.trainer import Trainer
 from neurons.checks import whole
 
 
-def trace(trainer: Trainer, x: Inputs, y: ArrayLike, at: Iterable[int] | None = None) -> Trace:
+def trace(
+    trainer: Trainer, x: Inputs, y: ArrayLike | None = None, at: Iterable[int] | None = None
+) -> Trace:
     """The lengths during the inference that `trainer.step(x, y)` would run. Changes nothing.
 
     They are taken at the start and after each step, or after only the steps in `at`.
@@ -28,7 +31,7 @@ def trace(trainer: Trainer, x: Inputs, y: ArrayLike, at: Iterable[int] | None = 
 class Tracer(Watcher):
     """Traces one batch before training and after every so many updates, into `traces`."""
 
-    def __init__(self, x: Inputs, y: ArrayLike, every: int = 100) -> None:
+    def __init__(self, x: Inputs, y: ArrayLike | None = None, every: int = 100) -> None:
         self._batch, self._every = (x, y), whole("every", every)
         self.traces: dict[int, Trace] = {}  # by the number of updates so far
 
@@ -58,7 +61,7 @@ def record(stepper: Stepper, steps: list[int]) -> Trace:
                 stepper.step()
             yield _measure(stepper)
 
-    return Trace.of_rows(stepper.sites, steps, rows())
+    return Trace.of_rows(stepper.subject.graph, steps, rows())
 
 
 def length(*arrays: NDArray[Any]) -> float:
@@ -68,29 +71,27 @@ def length(*arrays: NDArray[Any]) -> float:
         return float(sum(each @ each for each in flat) / max(sum(map(len, flat)), 1))
 
 
-def update_lengths(stepper: Stepper) -> list[float]:
-    """For each module but the input. It is 0 where no synapse leads in."""
+def _update_lengths(stepper: Stepper) -> Iterator[float]:
+    """It is 0 where no synapse leads in."""
     graph, gradients = stepper.subject.graph, stepper.gradients()
-    lengths = []
-    for module in graph.modules[1:]:
-        layers = [each for p in graph.incoming(module.name) for each in graph.layers_of(p.name)]
-        keys = [placed.key("weight") for placed in layers if "weight" in placed.arrays]
-        stored = (gradients.backend.download(gradients.arrays[key], np.asarray) for key in keys)
-        lengths.append(length(*stored))
-    return lengths
+    for module in graph.predicted:
+        synapses = filter(None, map(graph.synapses_of, graph.incoming(module)))
+        stored = (gradients.arrays[placed.key("weight")] for placed in synapses)
+        yield length(*(gradients.backend.download(array, np.asarray) for array in stored))
 
 
 def _measure(stepper: Stepper) -> dict[str, Any]:
-    _, *predicted = stepper.sites.values()
-    units = [math.prod(stepper.subject.graph.shapes[site.name]) for site in predicted]
+    graph = stepper.subject.graph
+    predicted = [stepper.sites[name] for name in graph.predicted]
+    units = {name: math.prod(shape) for name, shape in graph.shapes.items()}
     errors = [length(stepper.read(site.error)) for site in predicted]
     residuals = [length(residual) for residual in stepper.residuals()]
     return {
         "states": [length(stepper.state(name)) for name in stepper.sites],
         "predictions": [length(stepper.read(site.prediction)) for site in predicted],
         "errors": errors,
-        "updates": update_lengths(stepper),
+        "updates": list(_update_lengths(stepper)),
         "residuals": residuals,
-        "energy": np.dot(units, errors) / 2,
-        "objective": np.dot(units[:-1], residuals) / 2,
+        "energy": np.dot([units[site.name] / site.precision for site in predicted], errors) / 2,
+        "objective": np.dot([units[name] for name in graph.hidden], residuals) / 2,
     }

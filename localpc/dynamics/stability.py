@@ -1,4 +1,7 @@
-"""Whether inference settles, and how fast, from what its steps do to a small disturbance."""
+"""Whether inference settles, and how fast, from what its steps do to a small disturbance.
+
+Each subject here is a smooth one.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,7 +10,8 @@ import numpy as np
 
 from localpc.dynamics.eigen import Radius, spectral_radius
 from localpc.dynamics.probes import length
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Floats
 from neurons.graph import Graph
 from schedules.program import Slot
@@ -28,6 +32,7 @@ class _Linearised:
         sizes = [length(values) ** 0.5 for values in self.rest.values() if values.any()] or [1.0]
         rounding = float(np.finfo(subject.net.dtype).eps)
         self._nudge = max(rounding**0.5 * min(sizes), 1e3 * rounding * max(sizes))
+        self._undisturbed = self._after({}, list(self.rest))
 
     def radius(self, tolerance: float, of_change: bool = False) -> Radius:
         """Of the derivative, or of the change that it makes to a disturbance."""
@@ -49,7 +54,7 @@ class _Linearised:
 
     def _parts(self) -> list[list[Slot]]:
         """Frozen predictions let a disturbance pass only downwards, so each module stands alone."""
-        if not self.stepper.frozen:
+        if not self.stepper.subject.frozen:
             return [list(self.rest)] if self.rest else []
         modules = dict.fromkeys(slot.module for slot in self.rest)
         return [[slot for slot in self.rest if slot.module == module] for module in modules]
@@ -58,14 +63,18 @@ class _Linearised:
         scale = self._nudge * len(direction) ** 0.5
         ends = np.cumsum([self.rest[slot].size for slot in part])
         nudges = dict(zip(part, np.split(scale * direction, ends[:-1]), strict=True))
+        after = self._after(nudges, part)
+        moved = [(after[slot] - self._undisturbed[slot]).ravel() for slot in part]
+        return np.asarray(np.concatenate(moved, dtype=np.float64) / scale)
+
+    def _after(self, nudges: dict[Slot, Floats], wanted: list[Slot]) -> dict[Slot, Floats]:
         for slot, values in self.rest.items():
             nudge = nudges[slot].reshape(values.shape) if slot in nudges else 0
             self.stepper.write(slot, values + nudge)
         self.stepper.refresh()
         for _ in range(self.stepper.subject.inference.steps):
             self.stepper.step()
-        moved = [(self.stepper.read(slot) - self.rest[slot]).ravel() for slot in part]
-        return np.asarray(np.concatenate(moved, dtype=np.float64) / scale)
+        return {slot: self.stepper.read(slot) for slot in wanted}
 
 
 def convergence_factor(subject: Subject, tolerance: float = 0.05) -> Radius:
@@ -93,12 +102,10 @@ class Curvatures:
         rule = replace(rule, state_momentum=0.0) if rule.state_momentum else rule
         self._subject, self._tolerance = subject.but(rule=rule), tolerance
         self._known: dict[frozenset[str], float] = {}
-        self.frozen = False  # whether predictions were seen to stay as they start
 
     def __call__(self, group: Group) -> float:
         if frozenset(group) not in self._known:
             step = _Linearised(self._subject.but(schedule=_Only(group), steps=1, rate=TRIAL_RATE))
-            self.frozen = step.stepper.frozen
             change = step.radius(self._tolerance, of_change=True)
             self._known[frozenset(group)] = change.value / TRIAL_RATE
         return self._known[frozenset(group)]
@@ -121,9 +128,13 @@ def largest_stable_rate(subject: Subject, curvature: Curvatures | None = None) -
         return None
     groups = len(set(phases))
     mirrored = phases == phases[::-1] and len(phases) <= 2 * groups and not momentum
-    if groups == 1 or mirrored or curvature.frozen or np.isinf(stiffest):
+    if subject.frozen or np.isinf(stiffest) or (_descends(subject) and (groups == 1 or mirrored)):
         return 2 * (1 + momentum) / stiffest
     low = 2 * (1 - momentum) / stiffest
+    for _ in range(0 if _descends(subject) else MOST_STRIDES):
+        if not _grows(cycle.but(rate=low)):
+            break
+        low /= STRIDE
     for _ in range(MOST_STRIDES):
         if _grows(cycle.but(rate=low * STRIDE)):
             break
@@ -140,9 +151,15 @@ def exceeded_limit(subject: Subject) -> float | None:
     if not subject.settles:
         return None
     # No group of modules is stiffer than all of them together.
-    if inference.rate * curvature(subject.graph.hidden) < 2 * (1 - inference.rule.state_momentum):
+    safe = 2 * (1 - inference.rule.state_momentum)
+    if _descends(subject) and inference.rate * curvature(subject.graph.hidden) < safe:
         return None
-    return largest_stable_rate(subject, curvature) if curvature.frozen or _grows(subject) else None
+    return largest_stable_rate(subject, curvature) if subject.frozen or _grows(subject) else None
+
+
+def _descends(subject: Subject) -> bool:
+    """Feedback weights of their own follow no energy's gradient, unless predictions are frozen."""
+    return subject.frozen or not subject.fabric.feedback
 
 
 def _grows(subject: Subject) -> bool:

@@ -28,7 +28,7 @@ def predict(ensemble: Ensemble, steps: list[int]) -> Trace:
             values, taken = advance(values, taken, step), step
             yield _lengths(ensemble, sigma, *np.split(values, 3))
 
-    return Trace.of_rows((module.name for module in ensemble.graph().modules), steps, rows())
+    return Trace.of_rows(ensemble.graph(), steps, rows())
 
 
 def _start(ensemble: Ensemble, sigma: float) -> Floats:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from localpc.csv_files import write_csv
 from localpc.divergence import BLOW_UP
 from neurons.checks import one_of, whole
+from neurons.graph import Graph
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,19 +26,19 @@ class Trace:
     """A row for each of `steps`, where 0 is the start. What overflowed is infinite."""
 
     modules: tuple[str, ...]
+    predicted: tuple[str, ...]  # those with errors: all but an input that nothing predicts
+    hidden: tuple[str, ...]  # those that move
     steps: NDArray[np.int64]
     states: Floats  # a column for each module
-    predictions: Floats  # for each but the input
+    predictions: Floats  # for each of `predicted`
     errors: Floats  # likewise
     updates: Floats  # likewise: of the batch's mean gradient for the synapses into the module
-    residuals: Floats  # of error less feedback, for each hidden module
-    energy: Floats  # half the sum of the errors' squares, for each sample
+    residuals: Floats  # of error less feedback, for each of `hidden`
+    energy: Floats  # half the sum of the errors' squares over their precision, for each sample
     objective: Floats  # Meta-PC's: half the sum of the residuals' squares, for each sample
 
     @classmethod
-    def of_rows(
-        cls, modules: Iterable[str], steps: list[int], rows: Iterable[dict[str, Any]]
-    ) -> "Trace":
+    def of_rows(cls, graph: Graph, steps: list[int], rows: Iterable[dict[str, Any]]) -> "Trace":
         """No row is asked for once the energy has overflowed, since NaN then spreads everywhere."""
         taken: list[dict[str, Any]] = []
         with np.errstate(over="ignore", invalid="ignore"):
@@ -50,7 +51,8 @@ class Trace:
             table = np.full((len(steps), *np.shape(first)), np.inf)
             table[: len(taken)] = [row[name] for row in taken]
             tables[name] = np.where(np.isnan(table), np.inf, table)
-        return cls(tuple(modules), np.array(steps), **tables)
+        modules = tuple(module.name for module in graph.modules)
+        return cls(modules, graph.predicted, graph.hidden, np.array(steps), **tables)
 
     @property
     def overflowed_by(self) -> int | None:
@@ -68,7 +70,7 @@ class Trace:
         return np.asarray(getattr(self, name)[:, columns.index(one_of("module", module, columns))])
 
     def columns(self, name: str) -> tuple[str, ...]:
-        return self.modules[name != "states" : -1 if name == "residuals" else None]
+        return {"states": self.modules, "residuals": self.hidden}.get(name, self.predicted)
 
     def as_dict(self) -> dict[str, Any]:
         """After the last step, and for JSON: None stands for what overflowed."""

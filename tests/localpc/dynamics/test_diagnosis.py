@@ -6,13 +6,15 @@ import pytest
 from typer.testing import CliRunner
 
 import localpc
-from localpc import Conv, Dense
+from localpc import Conv, Dense, Noise, RandomFeedback
 from localpc.cli.commands import app
 from localpc.dynamics.ensemble import Ensemble
-from localpc.dynamics.probes import record
+from localpc.dynamics.probes import record, some_samples
 from localpc.dynamics.stability import largest_stable_rate
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 from tests.helpers import assert_same_state, batch, mlp, network, recurrent, residual
+from tests.localpc.dynamics.graphs import generative, weighted
 
 DEEP = mlp((6,) * 13)
 
@@ -70,6 +72,42 @@ def test_inference_settles_5_percent_below_the_predicted_rate_and_not_above(rule
     assert growth(0.95 * limit) < 1 < growth(1.05 * limit)
 
 
+@pytest.mark.parametrize(
+    ("graph", "settings"),
+    [
+        (weighted, {"rule": "pc"}),
+        (weighted, {"rule": "meta"}),
+        (weighted, {"rule": "nudge"}),
+        (weighted, {"rule": "pc", "constraints": [RandomFeedback(0.5)]}),
+        (generative, {"schedule": "jacobi"}),
+        (generative, {"schedule": "jacobi", "labels": False, "start": "noise"}),
+    ],
+)
+def test_the_limit_holds_on_other_linear_graphs_and_with_random_feedback(graph, settings):
+    net = network(graph())
+
+    def subject(rate):
+        trainer = localpc.Trainer(net, steps=2, rate=rate, loss="mse", **settings)
+        return Subject.of(trainer, *batch(net, 2))
+
+    limit = largest_stable_rate(subject(0.1).smooth(exact=True))
+    below, above = (record(Stepper(subject(f * limit)), [0, 1000]).objective for f in (0.95, 1.05))
+    assert below[1] < below[0] < above[1]
+
+
+def test_noise_and_incremental_updates_are_left_out_of_the_rates_with_a_note():
+    net = network(mlp())
+    plain = localpc.diagnose(localpc.Trainer(net, "pc", rate=0.5), *batch(net))
+    noisy = localpc.diagnose(localpc.Trainer(net, "ipc", constraints=[Noise()]), *batch(net))
+    assert noisy.schedules == plain.schedules
+    assert (len(noisy.notes), len(plain.notes)) == (2, 0)
+
+
+@pytest.mark.parametrize("labels", [True, False])
+def test_a_sound_generative_graph_draws_no_warning(labels):
+    assert not warned(localpc.Trainer(network(generative(), "float32"), labels=labels))
+
+
 @pytest.mark.parametrize("graph", [residual, recurrent])
 def test_the_limit_holds_with_skips_and_cycles(graph):
     net = network(graph())
@@ -123,14 +161,22 @@ def test_norms_are_those_of_the_whole_map_and_of_the_weights_as_a_matrix():
         ("float32", {"rule": "pc", "schedule": "top-down"}, "lost to rounding in float32"),
         ("float64", {"rule": "meta", "schedule": "top-down", "rate": 0.01}, "AdamW's eps"),
         ("float64", {"rule": "meta", "optimizer": "sgd"}, "of the strongest"),
+        ("float64", {"rule": "pc", "steps": 6, "constraints": [localpc.Delay(3)]}, "gets through"),
     ],
 )
-def test_trouble_is_named_by_the_warning_and_by_the_diagnosis(dtype, settings, words, device):
+def test_a_warning_names_the_trouble(dtype, settings, words, device):
     net = network(DEEP, dtype)
     trainer, before = localpc.Trainer(net, **settings), net.state()
     assert words in warned(trainer)
-    assert words in "\n".join(localpc.diagnose(trainer, *batch(net)).advice)
     assert_same_state(net, before)
+
+
+def test_a_diagnosis_advises_a_rate_that_is_stable(device):
+    net = network(mlp((7, 6, 5, 3)), "float32")
+    found = localpc.diagnose(localpc.Trainer(net, "pc", "jacobi", rate=1.9), *batch(net))
+    assert found.diverges
+    assert found.schedules[0].factor > 1
+    assert not warned(localpc.Trainer(net, "pc", "jacobi", rate=float(found.advice[0].split()[-1])))
 
 
 @pytest.mark.parametrize("rule", ["pc", "meta", "backprop"])
@@ -150,6 +196,14 @@ def test_the_advised_steps_end_the_starvation():
     assert warned(localpc.Trainer(net, "meta", "jacobi", int(enough / 1.25) - 1))
 
 
+def test_a_last_layer_of_zeros_is_not_taken_for_rounding():
+    net = network(mlp(), "float32")
+    net.load_state({key: array * ("output" not in key) for key, array in net.state().items()})
+    assert "hidden3 are predicted to starve: the gradient is zero" in warned(
+        localpc.Trainer(net, "pc")
+    )
+
+
 @pytest.mark.parametrize(("scale", "words"), [(0, "gradient is zero"), (1e30, "overflows")])
 def test_hopeless_weights_are_reported_in_valid_json(scale, words):
     net = network(localpc.chain((4,), [Dense(4)] * 3), "float32")
@@ -157,6 +211,19 @@ def test_hopeless_weights_are_reported_in_valid_json(scale, words):
     trainer = localpc.Trainer(net, "pc", loss="mse")
     assert words in json.dumps(localpc.diagnose(trainer, *batch(net)).as_dict(), allow_nan=False)
     assert words in warned(trainer)
+
+
+def test_a_run_is_diagnosed_with_the_feedback_weights_that_it_learned(tmp_path):
+    run = localpc.train(
+        out=tmp_path / "a", model="mlp:8", epochs=1, lr=0.1, feedback="kolen-pollack"
+    )
+    trainer = run.trainer()
+    trace = localpc.trace(trainer, *some_samples(run.options.load_data(), trainer, 0, 32))
+    # New settings begin by normalising, which undoes the last update's decay of 3e-4.
+    for words, tolerance in (([], 1e-6), (["--steps", "20"], 3e-3)):
+        found = CliRunner().invoke(app, ["diagnose", str(tmp_path / "a"), "--json", *words])
+        errors = json.loads(found.stdout)["lengths"]["errors"]
+        assert errors == pytest.approx(trace.errors[-1], rel=tolerance)
 
 
 def test_train_warns_and_its_run_is_diagnosed_with_other_settings(tmp_path):

@@ -9,7 +9,8 @@ import localpc
 from localpc.cli.commands import app
 from localpc.dynamics.ensemble import Ensemble
 from localpc.dynamics.probes import record
-from localpc.dynamics.stepping import Stepper, Subject
+from localpc.dynamics.stepping import Stepper
+from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import LENGTHS
 
 SMALL = {"layers": 5, "width": 24, "samples": 8, "steps": 6}
