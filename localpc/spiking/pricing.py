@@ -37,5 +37,5 @@ def price(run: SpikingRun, chips: Sequence[Chip]) -> Priced | None:
     ledgers = {"training": training, "prediction": prediction, "backprop": run.backprop()}
     return Priced(
         {task: ledger.per_sample()["synops_event"] for task, ledger in ledgers.items()},
-        [{task: estimate(ledger, chip) for task, ledger in ledgers.items()} for chip in chips],
+        [{task: estimate(ledgers[task], chip, batch_size=1) for task in ledgers} for chip in chips],
     )

@@ -101,11 +101,10 @@ class SpikingRun:
         return twin.run(*self._some(samples), lr_scale=0, record=True).raster()
 
     def backprop(self) -> Ledger:
-        """The baseline: its work on the engine, with the learned weights and an update a sample."""
+        """The baseline: its work on one batch with the learned weights. Price it at batch size 1."""
         optimizer = self.options.trainer(self.net).optimizer
         trainer = Trainer(self.net, "backprop", loss="mse", device="cpu", optimizer=optimizer)
-        x, y = self._some(BASELINE_SAMPLES)
-        return reduce(add, (trainer.count(x[[row]], y[[row]]) for row in range(len(y))))
+        return trainer.count(*self._some(BASELINE_SAMPLES))
 
     def _some(self, samples: int) -> tuple[Any, NDArray[Any]]:
         rng = np.random.default_rng(self.options.seed)

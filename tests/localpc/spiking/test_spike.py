@@ -37,7 +37,7 @@ def run():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(subprocess, "Popen", refuse)
         patch.setattr(brian2.CythonCodeObject, "__init__", refuse)
-        return localpc.spike(model="mlp:24", steps=2, epochs=1, train_samples=400)
+        return localpc.spike(model="mlp:24", steps=2, epochs=1, train_samples=300)
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_it_learns_digits_in_spikes_and_the_engine_can_use_the_weights(run):
     assert run.test_accuracy > 0.7
     on_the_engine = localpc.score(run.net, run.data.test, run.data.standardize).accuracy
     assert on_the_engine == pytest.approx(run.test_accuracy, abs=0.03)
-    assert (run.training.samples, run.prediction.samples) == (400, 360)
+    assert (run.training.samples, run.prediction.samples) == (300, 360)
 
 
 @pytest.mark.usefixtures("_trained")
@@ -57,7 +57,7 @@ def test_the_command_prices_the_spikes_and_overwrites_no_picture(run):
     Path("raster.png").write_text("mine")
     result = json.loads(spike("--json", "--chip", "truenorth,loihi2").stdout)
     assert result["test_accuracy"] == run.test_accuracy
-    assert result["spikes_per_sample"] == run.training.spikes / 400
+    assert result["spikes_per_sample"] == run.training.spikes / 300
     assert result["synaptic_events"]["prediction"] < 64 * 24 + 24 * 10
     truenorth, loihi2 = result["chips"]
     # Its one figure is 26 pJ an event, and its second copy of the last weights learns too.
