@@ -83,13 +83,14 @@ def _train(**arguments: Any) -> SpikingRun:
         spikes = epoch.training.spikes_per_sample
         console.print(f"epoch {epoch.epoch}  {scores}  {spikes:,.0f} spikes a training sample")
 
+    def advance(done: int, total: int) -> None:
+        if done == 1:
+            console.print(f"learning inside Brian2, in {total:,} updates of one sample")
+        bar.update(task, completed=done, total=total)
+
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("learning in Brian2", total=None)
-        return localpc.spike(
-            after_sample=lambda done, total: bar.update(task, completed=done, total=total),
-            after_epoch=report,
-            **arguments,
-        )
+        task = bar.add_task("learning", total=None)
+        return localpc.spike(after_sample=advance, after_epoch=report, **arguments)
 
 
 def _record(run: SpikingRun, priced: Priced | None, code: str, figure: Path | None) -> Any:

@@ -101,7 +101,7 @@ class SpikingRun:
         return twin.run(*self._some(samples), lr_scale=0, record=True).raster()
 
     def backprop(self) -> Ledger:
-        """The baseline: its work on one batch with the learned weights. Price it at batch size 1."""
+        """The baseline's work on a batch, with the learned weights. Price it at batch size 1."""
         optimizer = self.options.trainer(self.net).optimizer
         trainer = Trainer(self.net, "backprop", loss="mse", device="cpu", optimizer=optimizer)
         return trainer.count(*self._some(BASELINE_SAMPLES))
