@@ -97,7 +97,7 @@ class SpikingRun:
 
     def raster(self, samples: int = 3) -> "Figure":
         """Of some training samples, in a new circuit with the learned weights."""
-        twin = to_brian2(self.options.trainer(self.net), self.circuit.code, self.circuit.target)
+        twin = to_brian2(self.options.trainer(self.net), self.circuit.code)
         return twin.run(*self._some(samples), lr_scale=0, record=True).raster()
 
     def backprop(self) -> Ledger:
