@@ -8,7 +8,8 @@ from localpc.options import Options, options_from
 
 TAKEN = (
     *(option.name for option in fields(DataOptions)),
-    *("model", "activation", "dtype", "rule", "schedule", "steps", "rate", "block_size", "repeats"),
+    *("model", "activation", "connections", "dtype"),
+    *("rule", "schedule", "steps", "rate", "block_size", "repeats"),
     *("optimizer", "lr", "weight_decay", "momentum", "eps", "lr_schedule", "warmup"),
     *("epochs", "seed"),
 )
@@ -24,6 +25,9 @@ FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
     "loss": (("mse",), "an error neuron sees only its own unit, and so cannot take a softmax"),
     "normalize": ((None, "none"), "a synapse cannot see the spread of the other weights"),
     "batch_size": ((1,), "a circuit learns from one sample at a time"),
+    "online": ((False, True), "a circuit always learns so"),
+    "feedback": (("transpose",), "a circuit's errors return through the forward synapses"),
+    "locality": (("module", "none"), "a circuit's errors return through the forward synapses"),
     "device": (("cpu", "auto"), "Brian2 runs the circuit on the CPU"),
 }
 OTHERS = {option.name: option.default for option in fields(Options) if option.name not in TAKEN}

@@ -18,7 +18,17 @@ MOST_SYNAPSES = 10_000_000  # Brian2 keeps about 100 bytes for each while it run
 SCHEDULES = (Blocked, Jacobi, TopDown, Alternating, Wave)
 OPTIMIZER_SETTINGS = ("lr", "weight_decay", "momentum", "betas", "eps")
 # What a trainer holds that decides how its results are computed, and not what they are.
-HOW = ("net", "locality", "seed", "device", "precision", "shortcuts", "shortened")
+HOW = (
+    "net",
+    "locality",
+    "seed",
+    "device",
+    "precision",
+    "shortcuts",
+    "shortened",
+    "locality",
+    "seed",
+)
 
 
 def check_supported(trainer: Trainer) -> None:
@@ -33,6 +43,7 @@ def check_supported(trainer: Trainer) -> None:
     rule = trainer.inference.rule
     _check_kind("rule", rule, DYNAMICS)
     _check_settings("rule", rule, known=())
+    _check_settings("trainer", trainer.inference, known=("rule", "schedule", "steps", "rate"))
     _check_kind("schedule", trainer.inference.schedule, SCHEDULES)
     _check_kind("optimizer", trainer.optimizer, (SGD, AdamW))
     _check_settings("optimizer", trainer.optimizer, OPTIMIZER_SETTINGS)

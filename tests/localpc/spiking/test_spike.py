@@ -100,6 +100,8 @@ def test_a_whole_run_of_the_rate_code_is_the_engines(monkeypatch):
         ("--normalize 0.9", "spread of the other weights"),
         ("--batch-size 32", "one sample at a time"),
         ("--device cuda", "on the CPU"),
+        ("--feedback random", "return through the forward synapses"),
+        ("--model all-to-all", "does not run forward"),
         ("--preset paper", "preset: a Brian2 circuit has no such setting"),
         ("--activation gelu --loss mse --normalize none --batch-size 1", "equations for GELU"),
         ("--patience 3", "code Graded has no such setting"),

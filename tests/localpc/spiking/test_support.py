@@ -43,6 +43,10 @@ class Mine(localpc.Meta):
         ({"rule": localpc.Meta(learn_from="relaxed")}, "learn_from = 'relaxed'"),
         ({"rule": localpc.PC(state_momentum=0.5)}, "state_momentum = 0.5"),
         ({"code": localpc.Ternary(patience=3000)}, "6,046 ticks"),
+        ({"rule": "ipc"}, "no Brian2 equations for IPC"),
+        ({"rule": "nudge"}, "no Brian2 equations for Nudge"),
+        ({"rule": "pc", "start": "zeros"}, "start = 'zeros'"),
+        ({"constraints": [localpc.KolenPollack()]}, "constraints: there are no Brian2 equations"),
         ({"code": "grade"}, "did you mean 'graded'"),
         ({"target": "cpp"}, "choose from numpy, cython"),
     ],
@@ -70,7 +74,7 @@ def test_a_setting_that_trainers_gain_is_refused_unless_it_is_left_out(monkeypat
     monkeypatch.setattr(localpc.Trainer, "__init__", with_jitter)
     with pytest.raises(ValueError, match="jitter: there are no Brian2 equations"):
         to_brian2(jitter=0.1)
-    assert to_brian2(mlp((4, 3)), shortcuts=False).ticks == 3
+    assert to_brian2(mlp((4, 3)), shortcuts=False, seed=3).ticks == 3
 
 
 def test_so_is_a_setting_that_modules_gain():
