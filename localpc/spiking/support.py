@@ -14,7 +14,7 @@ from neurons.plasticity import SGD, AdamW
 from schedules.losses import SquaredError
 from schedules.sweeps import Alternating, Blocked, Jacobi, TopDown, Wave
 
-MOST_SYNAPSES = 10_000_000  # Brian2 keeps about 100 bytes for each while it runs
+MOST_SYNAPSES = 10_000_000  # Brian2 keeps several arrays with an entry for each
 SCHEDULES = (Blocked, Jacobi, TopDown, Alternating, Wave)
 OPTIMIZER_SETTINGS = ("lr", "weight_decay", "momentum", "betas", "eps")
 # What a trainer holds that decides how its results are computed, and not what they are.

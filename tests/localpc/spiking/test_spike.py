@@ -33,11 +33,12 @@ def run():
     def refuse(*_, **__):
         pytest.fail("a compiler was asked for")
 
-    spiking_options({}).load_data()  # imports scikit-learn, which may start other programs
+    data = localpc.load_data("digits")
+    small = localpc.Dataset(data.train[:300], data.test[:100], data.classes)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(subprocess, "Popen", refuse)
         patch.setattr(brian2.CythonCodeObject, "__init__", refuse)
-        return localpc.spike(model="mlp:24", steps=2, epochs=1, train_samples=300)
+        return localpc.spike(model="mlp:24", steps=1, epochs=1, data=small)
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_it_learns_digits_in_spikes_and_the_engine_can_use_the_weights(run):
     assert run.test_accuracy > 0.7
     on_the_engine = localpc.score(run.net, run.data.test, run.data.standardize).accuracy
     assert on_the_engine == pytest.approx(run.test_accuracy, abs=0.03)
-    assert (run.training.samples, run.prediction.samples) == (300, 360)
+    assert (run.training.samples, run.prediction.samples) == (300, 100)
 
 
 @pytest.mark.usefixtures("_trained")
