@@ -55,7 +55,7 @@ class Numbers:
 
 def is_text(cell: str) -> bool:
     """Unlike a number that is merely misspelt or missing."""
-    word = cell.strip().lower()
+    word = tidy(cell).lower()
     return word not in (*MISSING, *TRUTHS) and not re.fullmatch(r"[-+\u2212\d.,%e ]*\d ?%?", word)
 
 

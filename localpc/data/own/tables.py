@@ -1,5 +1,6 @@
 """A table with a sample in each row: which column is the label, and which are the features."""
 
+import unicodedata
 import warnings
 from array import array
 from collections import Counter
@@ -127,8 +128,9 @@ def _check_labels(labels: Sequence[str]) -> None:
         if size == 1 and label.casefold().rstrip(":") in SUMMARIES:
             raise ValueError(f"its row {label!r} looks like a summary, not a sample; remove it")
         # "A" and "a" may well be two classes, and so may the genotypes "Aa" and "aa".
-        if len(label) > 2 and (other := spellings.setdefault(label.casefold(), label)) != label:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".\0")
+        if len(label) > 2 and (other := spellings.setdefault(plain, label)) != label:
             raise ValueError(
-                f"the labels {other!r} and {label!r} differ only in case; spell them alike, or "
+                f"the labels {other!r} and {label!r} are nearly the same; spell them alike, or "
                 "rename one"
             )
