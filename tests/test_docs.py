@@ -1,8 +1,9 @@
-"""Every page and example runs, in this process and in an empty folder. They are found by glob.
+"""Every page and example runs, in this process and in a new folder. They are found by glob.
 
+- The folder holds `photos/`, `flowers.csv`, and a few samples of each named data set in `data/`.
 - A page's `python` blocks run in order as one script, which must print something. Keep them small.
 - Each `localpc` command in an `sh` block must parse. It also runs, in order, if `can_run_small`
-  says so: `train` for one epoch of 64 samples.
+  says so: `train` for one epoch of at most 64 samples.
 - Each examples/*.py runs as `__main__` with `--quick`, and must print something.
 """
 
@@ -20,7 +21,10 @@ from typer.testing import CliRunner
 
 import localpc
 from localpc.cli.commands import app
+from localpc.data.named.catalog import CATALOG
+from tests.localpc.data import writers
 
+pytestmark = pytest.mark.filterwarnings("ignore:this copy of")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SLOW_COMMANDS = ("spike", "sweep")  # they start compilers and workers, in tests of their own
@@ -53,7 +57,7 @@ def parsed(words):
 
 
 def can_run_small(words, given):
-    """It needs no GPU, no large model, and no file that the page's commands have not made."""
+    """It needs no GPU, and no file that the page's commands have not made."""
     inputs = [
         part
         for before, word in pairwise(words)
@@ -63,8 +67,7 @@ def can_run_small(words, given):
     data = given.get("data") or "digits"
     return (
         words[0] not in SLOW_COMMANDS
-        and (data == "digits" or Path(data).exists())
-        and not str(given.get("model")).startswith(("vgg", "resnet"))
+        and (data in CATALOG or Path(data).exists())
         and given.get("device") != "cuda"
         and given.get("precision") in (None, "strict")
         and all(Path(name).exists() for name in inputs)
@@ -74,6 +77,12 @@ def can_run_small(words, given):
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    writers.photos(tmp_path / "photos")
+    writers.written(tmp_path, {"flowers.csv": writers.table(writers.flowers())})
+    for name in ("mnist", "fashion-mnist"):
+        writers.write_idx(tmp_path / "data" / name)
+    for write in (writers.cifar_10_binary, writers.cifar_100_binary, writers.tiny_imagenet):
+        write(tmp_path / "data")
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)

@@ -30,6 +30,15 @@ def check_data_fit(what: object, size: float, remedy: str = "use fewer samples")
         )
 
 
+def check_weights_fit(count: int, itemsize: int) -> None:
+    """They are drawn in float64, then converted, and then copied into place."""
+    if (size := count * (8 + 2 * itemsize)) > (free := free_memory()):
+        raise MemoryError(
+            f"model: making its {count:,} weights needs about {in_words(size)}, and "
+            f"{in_words(free)} is free; no batch size would fit, so use a smaller model"
+        )
+
+
 def in_words(size: float) -> str:
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size, 0) / 1e6:.0f} MB"
 

@@ -28,6 +28,11 @@ def test_a_run_that_cannot_fit_is_refused_with_a_batch_size_that_is_then_taken(
         localpc.fit(trainer, localpc.load_data())
 
 
+def test_weights_that_cannot_fit_are_refused_before_they_are_made():
+    with pytest.raises(MemoryError, match=r"model: making its 4,000,152,000,010 weights.*smaller"):
+        localpc.train(model="mlp:2000000,2000000")
+
+
 @pytest.mark.parametrize("rule", ["meta", "pc"])
 @pytest.mark.parametrize("graph", [mlp((90, 80, 70, 3)), convnet(), residual()], ids=range(3))
 def test_the_estimate_grows_with_the_batch_as_the_arrays_do(graph, rule):

@@ -6,9 +6,10 @@ import pytest
 
 import localpc
 from localpc.graph_format import describe, rebuild
-from tests.helpers import assert_same_state, convnet, recurrent, residual
+from tests.helpers import assert_close, assert_same_state, convnet, recurrent, residual
 
 FORMAT_1 = Path(__file__).parent / "run_format_1"
+FORMAT_2 = Path(__file__).parent / "run_format_2"
 
 
 def test_a_saved_run_opens_whole(tmp_path):
@@ -27,6 +28,18 @@ def test_format_1_always_opens():
     assert (run.options.model, len(run.history)) == ("mlp:8", 3)
     assert run.evaluate().accuracy == run.test_accuracy > 0.5
     assert (run.predict(test.x).argmax(1) == test.y).mean() == run.test_accuracy
+
+
+def test_format_2_always_opens_and_resumes(tmp_path):
+    run = localpc.load(FORMAT_2 / "finished")
+    assert (len(run.history), run.counted, run.white) == (3, True, 16)
+    assert run.evaluate().accuracy == run.test_accuracy > 0.5
+    out = shutil.copytree(FORMAT_2 / "interrupted", tmp_path / "run")
+    stopped = localpc.load(out)
+    assert (stopped.finished, len(stopped.history), stopped.epoch_so_far.updates) == (False, 2, 5)
+    resumed = localpc.train(out=out, resume=True)
+    assert_close(resumed.net.state(), run.net.state(), 1e-3)  # another CPU rounds otherwise
+    assert resumed.history[-1].ledger.samples == run.history[-1].ledger.samples
 
 
 @pytest.mark.parametrize("make", [convnet, residual, recurrent])
