@@ -12,6 +12,7 @@ from hardware.footprint import Footprint, footprint
 from localpc.batches import Inputs, checked_inputs
 from localpc.devices import CPU, Device, choose_device
 from localpc.divergence import check_outputs
+from localpc.memory.host import check_weights_fit
 from neurons.checks import instance, one_of, whole
 from neurons.graph import Graph
 from neurons.weights import Weights
@@ -33,6 +34,7 @@ class Network:
         instance("Network.graph", graph, Graph, "make one with localpc.Graph or localpc.chain")
         name = np.dtype(dtype).name if dtype in (np.float32, np.float64) else str(dtype)
         self.graph, self.dtype = graph, np.dtype(one_of("dtype", name, DTYPES))
+        check_weights_fit(graph, self.dtype.itemsize)
         self._device, self.weights = CPU, Weights(graph, CPU.backend(self.dtype))
         if not self.weights.learned:
             raise ValueError(

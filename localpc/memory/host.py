@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+from neurons.graph import Graph
+
 PROC, CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 
 
@@ -30,8 +32,9 @@ def check_data_fit(what: object, size: float, remedy: str = "use fewer samples")
         )
 
 
-def check_weights_fit(count: int, itemsize: int) -> None:
+def check_weights_fit(graph: Graph, itemsize: int) -> None:
     """They are drawn in float64, then converted, and then copied into place."""
+    count = sum(math.prod(shape) for placed in graph.layers() for shape in placed.arrays.values())
     if (size := count * (8 + 2 * itemsize)) > (free := free_memory()):
         raise MemoryError(
             f"model: making its {count:,} weights needs about {in_words(size)}, and "
