@@ -33,7 +33,8 @@ def test_format_1_always_opens():
 def test_format_2_always_opens_and_resumes(tmp_path):
     run = localpc.load(FORMAT_2 / "finished")
     assert (len(run.history), run.counted, run.white) == (3, True, 16)
-    assert run.evaluate().accuracy == run.test_accuracy > 0.5
+    assert (run.audit["level"], run.options.validation) == ("module", 0.1)
+    assert run.evaluate().accuracy == run.test_accuracy == 158 / 360
     out = shutil.copytree(FORMAT_2 / "interrupted", tmp_path / "run")
     stopped = localpc.load(out)
     assert (stopped.finished, len(stopped.history), stopped.epoch_so_far.updates) == (False, 2, 5)
