@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 TRAIN = [sys.executable, "-m", "localpc", "train", "--resume", "--device", "cpu", "--augment"]
-TRAIN += ["--model", "mlp:256,256", "--epochs", "60", "--out"]
+TRAIN += ["--model", "mlp:256,256", "--epochs", "40", "--out"]
 
 
 def train(out: Path, rng: random.Random | None) -> int:

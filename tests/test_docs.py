@@ -57,7 +57,7 @@ def parsed(words):
 
 
 def can_run_small(words, given):
-    """It needs no GPU, and no file that the page's commands have not made."""
+    """It needs no GPU, no large model, and no file that the page's commands have not made."""
     inputs = [
         part
         for before, word in pairwise(words)
@@ -65,9 +65,11 @@ def can_run_small(words, given):
         if before not in OUTPUTS and re.search(r"/|\.[a-z]{3,4}$", part)
     ]
     data = given.get("data") or "digits"
+    large = str(given.get("model")).startswith(("vgg", "resnet"))
     return (
         words[0] not in SLOW_COMMANDS
         and (data in CATALOG or Path(data).exists())
+        and not (large and (words[0], given["model"]) != ("train", "vgg5"))
         and given.get("device") != "cuda"
         and given.get("precision") in (None, "strict")
         and all(Path(name).exists() for name in inputs)
