@@ -60,7 +60,7 @@ def test_validate_tells_rounding_from_a_fault(monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train --rule hebb", "choose from meta, pc, backprop"),
+        ("train --rule hebb", "choose from meta, pc, ipc, nudge, backprop"),
         ("train --model vgg5", "8x8 images are too small for vgg5"),
         ("train --data cifar10 --data-dir nowhere", "--data-dir"),
         ("train --rule pc --rate 50", "lower rate (now 50)"),

@@ -190,7 +190,7 @@ def test_chips_prints_a_template_that_loads(tmp_path):
     ("arguments", "message"),
     [
         ("--chip akida", "choose from seneca, digital, loihi1"),
-        ("--rule meta,hebb", "choose from meta, pc, backprop"),
+        ("--rule meta,hebb", "choose from meta, pc, ipc, nudge, backprop"),
         ("--rule pc --schedule wave", "needs frozen predictions"),
         ("--samples 0", "samples: must be at least 1"),
         ("--accuracy 0.9", "needs a counted run"),

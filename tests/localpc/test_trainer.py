@@ -52,7 +52,7 @@ def test_a_bad_batch_is_explained_and_changes_nothing(method, x, y, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rule": "metta"}, r"did you mean 'meta'\?\); choose from meta, pc, backprop"),
+        ({"rule": "metta"}, r"did you mean 'meta'\?\); choose from meta, pc, ipc, nudge, backprop"),
         ({"rule": 3}, "rule: expected one of"),
         ({"schedule": "topdown"}, "did you mean 'top-down'"),
         ({"loss": "hinge"}, "choose from ce, mse"),

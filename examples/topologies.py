@@ -1,0 +1,26 @@
+"""Do skip, backward, lateral and self connections help? Standard PC, over three seeds."""
+
+import argparse
+import statistics
+
+import localpc
+
+TOPOLOGIES = ["forward", "skip", "lateral", "self", "skip,lateral", "backward-hidden", "backward"]
+# One recipe for all, so that only the wiring differs. A label that sends cannot use a softmax.
+RECIPE = {"rule": "pc", "loss": "mse", "steps": 4, "rate": 0.05, "query_steps": 10}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--data", default="mnist")
+parser.add_argument("--data-dir", default="data")
+parser.add_argument("--quick", action="store_true", help="a few digits")
+options = vars(parser.parse_args()) | {"model": "mlp:128,128", "epochs": 3}
+if quick := options.pop("quick"):
+    options |= {"data": "digits", "model": "mlp:8,8", "epochs": 1, "train_samples": 128}
+
+print("| Connections | Weights | Test accuracy | Seeds |\n|---|---|---|---|")
+for kinds in TOPOLOGIES:
+    seeds = range(1 if quick else 3)
+    runs = [localpc.train(connections=kinds, seed=seed, **RECIPE, **options) for seed in seeds]
+    scores = [100 * run.test_accuracy for run in runs]
+    each, weights = ", ".join(f"{s:.2f}" for s in scores), runs[0].net.footprint.connections
+    print(f"| `{kinds}` | {weights:,} | {statistics.mean(scores):.2f}% | {each} |", flush=True)
