@@ -35,6 +35,7 @@ VGGS = {
 }
 WIDTHS = {"mlp": [128, 128, 128], "all-to-all": [256]}  # of the hidden modules, unless given
 MODELS = ("mlp", *VGGS, "resnet18", "all-to-all")
+INPUT_PRECISION = 0.1  # where it is predicted: hundreds of pixels would drown a few labels
 
 
 def build(
@@ -65,7 +66,10 @@ def build(
         if kinds == {"forward"} and convention == "after":
             return Network(_mlp(shape, widths, classes, function), dtype, seed)
         parts = _parts(shape, widths, classes, function)
-        return wired(parts, connected(parts, kinds), convention, dtype, seed)
+        blocks = connected(parts, kinds)
+        if any(target == "input" for _, target in blocks):
+            parts["input"] = Part(shape, precision=INPUT_PRECISION)
+        return wired(parts, blocks, convention, dtype, seed)
     if len(shape) != 3:
         raise ValueError(f"model: {model} needs images (C, H, W), not shape {shape}; use 'mlp'")
     try:

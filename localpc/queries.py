@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from hardware.counting.ledger import Ledger
 from localpc.batches import checked_targets, checked_values
 from localpc.costs.counting import Counting
-from localpc.divergence import BLOW_UP, DivergenceError
+from localpc.divergence import DivergenceError
 from neurons.checks import instance, number, whole
 from neurons.plasticity import SGD
 from neurons.weights import Weights
@@ -23,6 +23,7 @@ from schedules.program import Program, Slot
 Values = Mapping[str, ArrayLike]
 Arrays = dict[str, NDArray[Any]]
 LAPS = (10, 8, 6, 4, 2)  # steps between two looks at the residual; even, so `alternating` holds
+MOST_RISE = 10  # settling lowers the energy, so a rise of this many times is divergence
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Answer:
     states: Mapping[str, NDArray[Any]] = field(repr=False)
     predictions: Mapping[str, NDArray[Any]] = field(repr=False)
     steps: int
+    rate: float
     residual: float  # the largest force on a free unit in the last step
     converged: bool  # whether that is within the tolerance
     energy: float  # half the sum of the squared errors, for each sample
@@ -73,15 +75,17 @@ class Querying:
         moving = [
             n for n, slot in readings.items() if n not in question.clamped and slot.name == "state"
         ]
-        steps, first = lap, self._residual(executor, moving, clamps)
-        residual = first
-        while tolerance < residual <= BLOW_UP * first and steps < most:
+        steps, highest = lap, MOST_RISE * self._energy(executor, "first_error") + 1
+        while True:
+            residual, energy = self._residual(executor, moving, clamps), self._energy(executor)
+            if not energy <= highest:
+                raise DivergenceError(
+                    f"the query diverged within {steps} steps; lower rate (now {inference.rate:g})"
+                )
+            if residual <= tolerance or steps == most:
+                break
             executor.again(seed + steps)
-            steps, residual = steps + lap, self._residual(executor, moving, clamps)
-        if not (np.isfinite(residual) and residual <= BLOW_UP * first):
-            raise DivergenceError(
-                f"the query diverged within {steps} steps; lower rate (now {inference.rate:g})"
-            )
+            steps += lap
         ledger = None
         if count:
             (short, _), (long, _) = (
@@ -95,8 +99,8 @@ class Querying:
             ledger = counting.ledger()
         states = {name: executor.read(slot) for name, slot in readings.items()}
         predictions = {n: executor.read(Slot(n, "prediction")) for n in self._graph.predicted}
-        energy = self._energy(executor)
-        return Answer(states, predictions, steps, residual, residual <= tolerance, energy, ledger)
+        settling = steps, inference.rate, residual, residual <= tolerance, energy
+        return Answer(states, predictions, *settling, ledger)
 
     def _program(self, question: Question, inference: Inference) -> tuple[Program, dict[str, Slot]]:
         program, readings = query_program(self._graph, inference, self._loss, question)
@@ -141,9 +145,9 @@ class Querying:
             largest.append((force[np.isnan(clamps[name])] if name in clamps else force).max())
         return float(np.max(largest))
 
-    def _energy(self, executor: Executor) -> float:
+    def _energy(self, executor: Executor, errors: str = "error") -> float:
         energy = 0.0
         for module in self._graph.modules:  # an input without errors reads as zeros
-            error = executor.read(Slot(module.name, "error")).astype(np.float64)
-            energy += float(np.square(error).sum()) / (2 * len(error) * module.precision)
+            error = executor.read(Slot(module.name, errors)).astype(np.float64)
+            energy += float(np.vdot(error, error)) / (2 * len(error) * module.precision)
         return energy

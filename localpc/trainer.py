@@ -199,6 +199,7 @@ class Trainer:
         start: str | None = None,
         steps: int = QUERY_STEPS,
         rate: float | None = None,
+        momentum: float | None = None,
         tolerance: float = 1e-4,
         count: bool = False,
         seed: int = 0,
@@ -206,11 +207,14 @@ class Trainer:
         """Clamp modules by name, and let all the rest settle. A unit clamped to NaN is free.
 
         Free modules begin from `initial`, or else as `start` says. Settling ends once no force on a
-        unit is above `tolerance`, or after `steps`. No weight changes.
+        unit is above `tolerance`, or after `steps`. `rate` and the states' `momentum` are
+        those of training unless given. No weight changes.
         """
         inference = self.inference.for_queries(self.net.graph)
+        rule = inference.rule
         inference = replace(
             inference,
+            rule=rule if momentum is None else replace(rule, state_momentum=momentum),
             steps=steps,
             rate=positive("rate", inference.rate if rate is None else rate),
             start=inference.start if start is None else start,

@@ -125,7 +125,9 @@ class Question:
     clamped: frozenset[str]
     partly_clamped: frozenset[str]  # their `clamp` is NaN where a unit is free
     started: frozenset[str]  # from their `initial`
-    measured: bool = True  # whether to record the residual, which is no work of the network's
+    measured: bool = (
+        True  # whether to keep first errors and residuals, which is no work of the network's
+    )
 
 
 def query_program(
@@ -185,7 +187,10 @@ class _Compiler:
         return self._send(self.graph.recurrent)
 
     def settle(self, first: Iterable[Operation] = (), learn: bool = False) -> Iterator[Phase]:
-        yield Phase("inference", (*first, *self.compare(self.graph.predicted)))
+        measured = bool(self.question and self.question.measured)
+        sites = [self.sites[name] for name in self.graph.predicted if measured]
+        copies = (site.memory("first_error").set(site.error) for site in sites)
+        yield Phase("inference", (*first, *self.compare(self.graph.predicted), *copies))
         steps, schedule = self.inference.steps, self.inference.schedule
         moves = steps * max(sum(map(len, schedule.phases(self.graph, 0))), 1)
         if moves > MOST_MOVES:
@@ -199,8 +204,8 @@ class _Compiler:
                 fresh = *self._send(self.graph.projections), *self.compare(self.graph.predicted)
                 yield Phase("inference", fresh, step - 1)
             for group in schedule.phases(self.graph, step):
-                measured = bool(self.question and self.question.measured) and step == steps - 1
-                yield Phase("inference", tuple(self._move(group, measured)), step, tuple(group))
+                moving = self._move(group, measured and step == steps - 1)
+                yield Phase("inference", tuple(moving), step, tuple(group))
 
     def learn(self) -> Iterator[Operation]:
         for name in self.graph.hidden:

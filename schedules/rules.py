@@ -63,7 +63,7 @@ class Rule(ABC):
         """A generative graph predicts its input, or sends from its output."""
         if not generative:
             return self.defaults
-        return replace(self.defaults, loss="mse", steps=10, rate=0.2, query_steps=50)
+        return replace(self.defaults, loss="mse", steps=3, rate=0.1, query_steps=20)
 
     @abstractmethod
     def activity(self, site: Site) -> Slot:

@@ -29,6 +29,7 @@ def query(
     with_labels: Annotated[bool, typer.Option(help="Clamp each sample's label too.")] = False,
     steps: Annotated[int | None, typer.Option(help="The most steps to settle for.")] = None,
     rate: Annotated[float | None, typer.Option(help="Inference rate, if not the run's.")] = None,
+    momentum: Annotated[float | None, typer.Option(help="Of the states, to settle sooner.")] = None,
     start: Annotated[str | None, typer.Option(help=f"One of {', '.join(STARTS)}.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="Stop when no force is larger.")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="If the data have moved.")] = None,
@@ -40,6 +41,7 @@ def query(
     figure = figure and checked_output("figure", figure, PICTURES)
     settling = {"steps": steps, "rate": rate, "start": start, "tolerance": tolerance}
     given: Any = {name: value for name, value in settling.items() if value is not None}
+    given |= {} if momentum is None else {"momentum": momentum}
     given |= {"samples": samples, "hide": hide, "noise": noise, "with_labels": with_labels}
     result = localpc.query(run, task, data_dir=data_dir, device=device, seed=seed, **given)
     figure = figure or checked_output("figure", run / f"{task}.png")
@@ -49,7 +51,8 @@ def query(
         return
     answer = result.answer
     verdict = "converged" if answer.converged else "not converged"
-    typer.echo(f"{verdict} after {answer.steps} steps: the largest force is {answer.residual:.2g}")
+    typer.echo(f"{verdict} after {answer.steps} steps at rate {answer.rate:g}")
+    typer.echo(f"largest force on a unit: {answer.residual:.2g}")
     for name, value in result.figures.items():
         typer.echo(f"{name.replace('_', ' ')}: {value:{'.3f' if 'error' in name else '.1%'}}")
     typer.echo(f"saved to {figure}")

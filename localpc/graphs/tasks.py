@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from localpc.divergence import DivergenceError
 from localpc.queries import Answer
 from localpc.runs import Run, load
-from localpc.trainer import QUERY_STEPS
+from localpc.trainer import Trainer
 from neurons.checks import number, one_of, whole
 
 if TYPE_CHECKING:
@@ -19,7 +21,14 @@ if TYPE_CHECKING:
 
 TASKS = ("classify", "generate", "complete", "denoise", "recall")
 HIDDEN_PARTS = ("bottom", "top", "left", "right", "random")
-DENOISING_STEPS = 10  # nothing is clamped, so a long query forgets the image
+# Pixels predict their neighbours so well that the energy has long flat valleys, which take momentum.
+# Denoising clamps nothing, so a long query would forget the image.
+SETTLING: dict[str, dict[str, Any]] = {
+    **{task: {"steps": 500, "momentum": 0.95} for task in ("generate", "complete", "recall")},
+    "denoise": {"steps": 30, "momentum": 0.8},
+    "classify": {},
+}
+HALVINGS = 6  # of the rate, if it is not given and the query diverges
 MOST_SAMPLES = 10_000
 
 
@@ -33,7 +42,7 @@ class TaskResult:
     captions: list[str] = field(repr=False)
 
     def as_dict(self) -> dict[str, Any]:
-        settling = ("steps", "converged", "residual", "energy")
+        settling = ("steps", "rate", "converged", "residual", "energy")
         about = {"task": self.task, "samples": len(self.labels)}
         return about | dict(self.figures) | {name: getattr(self.answer, name) for name in settling}
 
@@ -71,10 +80,11 @@ def query(
             f"{task}: nothing in this network predicts {graph.input}; train one that does, such "
             "as --model all-to-all, or an mlp with --connections backward"
         )
-    settling = {"steps": DENOISING_STEPS if task == "denoise" else QUERY_STEPS} | settling
+    as_in_training = {"steps": trainer.inference.query_steps or trainer.inference.steps or 1}
+    settling = as_in_training | SETTLING[task] | settling | {"seed": seed}
     if task == "generate":
         labels = np.arange(len(run.classes))
-        answer = trainer.query({graph.output: labels}, seed=seed, **settling)
+        answer = _settled(trainer, {graph.output: labels}, settling)
         pictures = {"generated": raw(answer[graph.input])}
         return TaskResult(task, {}, answer, pictures, labels, list(run.classes))
 
@@ -85,9 +95,9 @@ def query(
     cue = _cue(task, x, hide, noise, rng)
     given = {graph.output: labels} if with_labels and task != "classify" else {}
     if task == "denoise":
-        answer = trainer.query(given, initial={graph.input: cue}, seed=seed, **settling)
+        answer = _settled(trainer, given, settling | {"initial": {graph.input: cue}})
     else:
-        answer = trainer.query(given | {graph.input: cue}, seed=seed, **settling)
+        answer = _settled(trainer, given | {graph.input: cue}, settling)
     guesses, found = answer[graph.output].argmax(axis=1), answer[graph.input]
     figures = {} if given or not run.options.labels else {"accuracy": np.mean(guesses == labels)}
     pictures = {"original": raw(x)}
@@ -100,6 +110,16 @@ def query(
     return TaskResult(
         task, {k: float(v) for k, v in figures.items()}, answer, pictures, labels, captions
     )
+
+
+def _settled(trainer: Trainer, clamp: dict[str, Any], settling: dict[str, Any]) -> Answer:
+    """A free input is stiffer than the modules that moved in training, and may need a lower rate."""
+    rate = trainer.inference.for_queries(trainer.net.graph).rate
+    for _ in range(0 if "rate" in settling else HALVINGS):
+        with suppress(DivergenceError):
+            return trainer.query(clamp, rate=rate, **settling)
+        rate /= 2
+    return trainer.query(clamp, **{"rate": rate} | settling)
 
 
 def as_images(x: NDArray[Any]) -> NDArray[Any]:
