@@ -125,9 +125,7 @@ class Question:
     clamped: frozenset[str]
     partly_clamped: frozenset[str]  # their `clamp` is NaN where a unit is free
     started: frozenset[str]  # from their `initial`
-    measured: bool = (
-        True  # whether to keep first errors and residuals, which is no work of the network's
-    )
+    measured: bool = True  # keep first errors and residuals; off when counting
 
 
 def query_program(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 TASKS = ("classify", "generate", "complete", "denoise", "recall")
 HIDDEN_PARTS = ("bottom", "top", "left", "right", "random")
-# Pixels predict their neighbours so well that the energy has long flat valleys, which take momentum.
+# Pixels predict their neighbours so well that the energy has flat valleys, which take momentum.
 # Denoising clamps nothing, so a long query would forget the image.
 SETTLING: dict[str, dict[str, Any]] = {
     **{task: {"steps": 500, "momentum": 0.95} for task in ("generate", "complete", "recall")},
@@ -113,7 +113,7 @@ def query(
 
 
 def _settled(trainer: Trainer, clamp: dict[str, Any], settling: dict[str, Any]) -> Answer:
-    """A free input is stiffer than the modules that moved in training, and may need a lower rate."""
+    """A free input is stiffer than what moved in training, and may need a lower rate."""
     rate = trainer.inference.for_queries(trainer.net.graph).rate
     for _ in range(0 if "rate" in settling else HALVINGS):
         with suppress(DivergenceError):
