@@ -9,7 +9,7 @@ from neurons.checks import one_of, share
 from schedules.audit.report import LEVELS
 from schedules.constraints.base import Constraint
 from schedules.constraints.cells import Dale, Online, OnOffErrors
-from schedules.constraints.feedback import FEEDBACKS
+from schedules.constraints.feedback import FEEDBACKS, KolenPollack
 from schedules.constraints.messages import Delay, MessageLoss, Noise, SendOnDelta
 from schedules.constraints.rounding import FewBitMessages, FewBitWeights
 
@@ -34,7 +34,9 @@ class ConstraintOptions:
     def _constraints(self) -> Iterator[Constraint]:
         one_of("locality", self.locality, LEVELS)
         if feedback := FEEDBACKS[one_of("feedback", self.feedback, FEEDBACKS)]:
-            yield feedback()
+            # Online, a hundred updates do the work of one batch's, and share its decay.
+            slower = self.online and feedback is KolenPollack
+            yield KolenPollack(decay=KolenPollack.decay / 100) if slower else feedback()
         if self.dale is not None:
             yield Dale(self.dale, 1 - share("dale", self.dale))
         numbered: dict[Any, float | None] = {

@@ -100,12 +100,15 @@ class Trainer:
         self.loss = named("loss", defaults.loss if loss is None else loss, LOSSES, Loss)
         check_loss(self.loss, graph)
         self.normalize = choose_normalize(normalize, defaults.normalize)
-        self.optimizer = choose_optimizer(optimizer, defaults.optimizer, lr=lr)
         self.labels, self.seed = flag("labels", labels), whole("seed", seed, at_least=0)
         self.locality = one_of("locality", locality, LEVELS)
         self._constraints = Constraints(graph, constraints)
         self._constraints.check(self.inference)
         self.constraints = self._constraints.members
+        optimizer = choose_optimizer(optimizer, defaults.optimizer, lr=lr)
+        for constraint in self.constraints:
+            optimizer = constraint.optimizer(optimizer)
+        self.optimizer = optimizer
         self.shortcuts = self._constraints.allowed(chosen_shortcuts(shortcuts))
         self._compile()
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurons.graph import Graph
+from neurons.plasticity import Optimizer
 from schedules.compiler import Inference
 from schedules.program import Compute, Slot
 from schedules.site import Site
@@ -98,6 +99,10 @@ class Constraint:
     def after_error(self, site: Site) -> Iterable[Compute]:
         """Runs whenever the module's error has been set."""
         return ()
+
+    def optimizer(self, chosen: Optimizer) -> Optimizer:
+        """The one to train with."""
+        return chosen
 
     def message_bits(self, bits: int | None) -> int | None:
         """The width of a message after `send`. None is a whole word."""

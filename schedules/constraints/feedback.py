@@ -3,14 +3,16 @@
 `strength` mixes each with the transpose, and 0 is the transpose itself.
 """
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurons.checks import number, share
+from neurons.plasticity import Optimizer
 from schedules.constraints.base import FEEDBACK, Bundle, Constraint, Synapses
 from schedules.program import Compute
 
@@ -64,11 +66,11 @@ class SignSymmetric(Feedback):
 class KolenPollack(Feedback):
     """B starts at random and learns as W does. Both decay, so their difference dies away.
 
-    After Kolen and Pollack 1994. `decay` is the share lost at each update.
+    After Kolen and Pollack 1994.
+    `decay` is the share lost in an update at the full learning rate.
     """
 
     decay: float = 3e-4
-    order = 0
     feedback_learns = True
 
     def __post_init__(self) -> None:
@@ -78,10 +80,11 @@ class KolenPollack(Feedback):
     def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
         return self._mixed(_random(bundle), bundle)
 
-    def constrain(self, synapses: Synapses) -> Iterator[Compute]:
-        if self.decay and not synapses.first:
-            for weights in (synapses.weights, synapses.feedback):
-                yield weights.set((1 - self.decay) * weights)
+    def optimizer(self, chosen: Optimizer) -> Optimizer:
+        # As weight decay, so that it fades with the learning rate and does not erase the result.
+        return replace(
+            chosen, weight_decay=chosen.weight_decay + self.decay / (chosen.lr or math.inf)
+        )
 
 
 FEEDBACKS: dict[str, type[Feedback] | None] = {
