@@ -125,6 +125,8 @@ class Options(ConstraintOptions, ModelOptions, DataOptions):
             **{"optimizer": default_name, "lr_schedule": "cosine", "warmup": 0.05},
             batch_size=1 if self.online else 128,
         )
+        if options.optimizer == default_name:
+            options = options._filled(weight_decay=defaults.optimizer.weight_decay)
         for part in (options._rule(), options._schedule(), options._optimizer()):
             options = options._filled(**{k: v for k, v in vars(part).items() if hasattr(self, k)})
         normalize = choose_normalize(self.normalize, defaults.normalize)

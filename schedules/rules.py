@@ -63,7 +63,12 @@ class Rule(ABC):
         """A generative graph predicts its input, or sends from its output."""
         if not generative:
             return self.defaults
-        return replace(self.defaults, loss="mse", steps=3, rate=0.1, query_steps=20)
+        # Labels sum to 1, so they learn to predict each other, and without a strong decay those
+        # weights grow until settling is unstable.
+        decaying = replace(self.defaults.optimizer, weight_decay=1.0)
+        return replace(
+            self.defaults, loss="mse", steps=3, rate=0.1, query_steps=20, optimizer=decaying
+        )
 
     @abstractmethod
     def activity(self, site: Site) -> Slot:
