@@ -41,7 +41,7 @@ for task, with_labels in (("complete", False), ("complete", True), ("denoise", F
     print(f"{name}: the judge agrees with {before} before and {after} after; error {errors}")
 
 storing = {"model": "all-to-all:32", "train_samples": 50, "epochs": 200, "query_steps": 0}
-memory = localpc.train(labels=False, **data, **storing | small)
+memory = localpc.train(labels=False, weight_decay=0.0, **data, **storing | small)
 recall = localpc.query(memory, "recall", **asking)
 recall.figure().savefig("recall.png", dpi=150)
 print("recall: {recalled:.0%}; error {error_before:.2f} to {error:.2f}".format(**recall.figures))

@@ -8,6 +8,7 @@ import localpc
 TOPOLOGIES = ["forward", "skip", "lateral", "self", "skip,lateral", "backward-hidden", "backward"]
 # One recipe for all, so that only the wiring differs. A label that sends cannot use a softmax.
 RECIPE = {"rule": "pc", "loss": "mse", "steps": 4, "rate": 0.05, "query_steps": 10}
+RECIPE |= {"weight_decay": 5e-4}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", default="mnist")

@@ -3,7 +3,6 @@
 `strength` mixes each with the transpose, and 0 is the transpose itself.
 """
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -82,9 +81,8 @@ class KolenPollack(Feedback):
 
     def optimizer(self, chosen: Optimizer) -> Optimizer:
         # As weight decay, so that it fades with the learning rate and does not erase the result.
-        return replace(
-            chosen, weight_decay=chosen.weight_decay + self.decay / (chosen.lr or math.inf)
-        )
+        more = self.decay / chosen.lr if chosen.lr else 0.0
+        return replace(chosen, weight_decay=chosen.weight_decay + more)
 
 
 FEEDBACKS: dict[str, type[Feedback] | None] = {
