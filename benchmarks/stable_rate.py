@@ -1,6 +1,6 @@
 """The predicted largest stable rate, beside the one that bisection finds by running inference.
 
-A rate counts as unstable if the energy ends above where it began.
+A rate counts as unstable if the residuals end larger than they began.
 """
 
 import argparse
@@ -20,6 +20,7 @@ parser.add_argument("--data-dir", default="data")
 parser.add_argument("--samples", type=int, default=32)
 parser.add_argument("--steps", type=int, default=2000)
 parser.add_argument("--schedules", default="jacobi,blocked,top-down,alternating")
+parser.add_argument("--losses", default="mse,ce")
 given = parser.parse_args()
 
 
@@ -32,14 +33,14 @@ def subjects():
     data = localpc.load_data(given.data, given.data_dir)
     sizes = data.input_shape, len(data.classes)
     net = localpc.build(given.model, *sizes, activation=given.activation, dtype="float64")
-    for loss in ("mse", "ce"):
+    for loss in given.losses.split(","):
         trainer = localpc.Trainer(net, "pc", loss=loss, device="cpu")
         yield loss, Subject.of(trainer, *some_samples(data, trainer, 0, given.samples))
 
 
 def bisected(subject, low, high):
     def unstable(rate):
-        first, last = record(Stepper(subject.but(rate=rate)), [0, given.steps]).energy
+        first, last = record(Stepper(subject.but(rate=rate)), [0, given.steps]).objective
         return last > first
 
     while unstable(low):

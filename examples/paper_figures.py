@@ -18,7 +18,9 @@ import localpc
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("figures", nargs="*", type=int, help="their numbers; by default all")
 parser.add_argument("--out", type=Path, default=Path("figures"), help="folder for the pictures")
-parser.add_argument("--quick", action="store_true", help="tiny chains and few panels, as a check")
+parser.add_argument(
+    "--quick", action="store_true", help="tiny chains, and by default figure 2 alone"
+)
 given = parser.parse_args()
 
 SIGMAS = (0.185, 1.0, 5.4)
@@ -29,10 +31,6 @@ COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00")  # 
 THREE = ("states", "errors", "updates")
 META = {"rule": "meta", "schedule": "blocked"}
 MARKED = (10, 20, 50, 100, 200, 500, 2000, 100_000)  # steps that are always recorded
-
-
-def some(values):
-    return values[:1] if given.quick else values
 
 
 @cache
@@ -62,7 +60,7 @@ def decades(lengths):
 
 def panels(rows, columns, title):
     size = 1 + 3.2 * columns, 0.5 + 2.6 * rows
-    figure = Figure(figsize=size, layout="none" if given.quick else "constrained")
+    figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title)
     return figure, figure.subplots(rows, columns)
 
@@ -199,7 +197,7 @@ def figure_6():
 
 def figure_8():
     figure, grid = panels(6, 4, "Standard PC with nonlinear units")
-    for column, activation in zip(grid.T, some(("tanh", "relu", "selu", "silu")), strict=False):
+    for column, activation in zip(grid.T, ("tanh", "relu", "selu", "silu"), strict=False):
         results = each_sigma(activation=activation)
         for (upper, lower), name in zip(column.reshape(3, 2), THREE, strict=True):
             by_step(upper, name, 27, results, f"{activation}, ")
@@ -209,16 +207,18 @@ def figure_8():
             f"{activation}, sigma_w 5.4: state 27 at steps 20, 100, 200",
             *(course(trace, "states", 27)[trace.steps <= t][-1] for t in (20, 100, 200)),
         )
+        trace = chain(records=1, sigma_w=5.4, activation=activation, start="feed-forward").simulated
+        say("  from a feed-forward start, first and last", *course(trace, "states", 27)[[0, -1]])
     return figure
 
 
 def figure_9():
     """The paper's text does not give its rates."""
     figure, grid = panels(2, 4, r"Standard PC, $\sigma_b$ = 0.3")
-    for row, activation in zip(grid, some(("identity", "tanh")), strict=False):
-        for axes, rate in zip(row, some((0.01, 0.05, 0.1, 0.2)), strict=False):
+    for row, activation in zip(grid, ("identity", "tanh"), strict=False):
+        for axes, rate in zip(row, (0.01, 0.05, 0.1, 0.2), strict=False):
             settings = {"steps": 100, "records": 20, "sigma_b": 0.3, "activation": activation}
-            results = each_sigma(some((0.5, 1, 2, 4, 8)), rate=rate, **settings)
+            results = each_sigma((0.5, 1, 2, 4, 8), rate=rate, **settings)
             by_step(axes, "states", 26, results, f"{activation}, rate {rate}, ")
             last = [course(result.simulated, "states", 26)[-1] for result in results.values()]
             say(f"{activation}, rate {rate}: last state for each sigma_w", *last)
@@ -240,8 +240,8 @@ def figure_10():
 
 def figure_11():
     figure, grid = panels(1, 2, "Standard PC: module 15 at step 10")
-    sigmas = 0.6 * np.arange(1, 3 if given.quick else 11)
-    for axes, activation in zip(grid, some(("identity", "tanh")), strict=False):
+    sigmas = 0.6 * np.arange(1, 11)
+    for axes, activation in zip(grid, ("identity", "tanh"), strict=False):
         results = (
             chain(10, 1, sigma_w=w, sigma_b=b, activation=activation)
             for w, b in product(sigmas, sigmas)
@@ -286,9 +286,6 @@ FIGURES |= {9: figure_9, 10: figure_10, 11: figure_11, 12: figure_12, 13: figure
 if unknown := set(given.figures) - set(FIGURES):
     parser.error(f"there is no figure {min(unknown)}; choose from {list(FIGURES)}")
 given.out.mkdir(parents=True, exist_ok=True)
-for number in given.figures or FIGURES:
+for number in given.figures or ([2] if given.quick else FIGURES):
     print(f"figure {number}", flush=True)
-    figure = FIGURES[number]()
-    for empty in [axes for axes in figure.axes if not axes.has_data()]:
-        empty.remove()
-    figure.savefig(given.out / f"figure_{number}.png", dpi=30 if given.quick else 90)
+    FIGURES[number]().savefig(given.out / f"figure_{number}.png", dpi=90)

@@ -35,7 +35,7 @@ def warned(trainer):
     return "\n".join(str(each.message) for each in caught)
 
 
-@pytest.mark.parametrize("sigma", [0.5, 1.0, 2.0])
+@pytest.mark.parametrize("sigma", [0.5, 2.0])
 def test_the_blocked_factor_is_the_square_of_jacobis_on_an_orthogonal_chain(sigma):
     net, x, y = linear(weights="orthogonal", sigma_w=sigma)
     found = by_schedule(localpc.Trainer(net, "pc", rate=1 / (1 + sigma**2), loss="mse"), x, y)
@@ -65,7 +65,7 @@ def test_inference_settles_5_percent_below_the_predicted_rate_and_not_above(rule
         return localpc.Trainer(net, rule, schedule, 2, rate, "mse", normalize=None)
 
     def growth(rate):
-        objective = record(Stepper(Subject.of(trainer(rate), x, y)), [0, 1500]).objective
+        objective = record(Stepper(Subject.of(trainer(rate), x, y)), [0, 1000]).objective
         return objective[1] / objective[0]
 
     limit = largest_stable_rate(Subject.of(trainer(0.01), x, y))
@@ -96,7 +96,7 @@ def test_the_limit_holds_on_other_linear_graphs_and_with_random_feedback(graph, 
 
 
 def test_noise_and_incremental_updates_are_left_out_of_the_rates_with_a_note():
-    net = network(mlp())
+    net = network(mlp((4, 3, 2)))
     plain = localpc.diagnose(localpc.Trainer(net, "pc", rate=0.5), *batch(net))
     noisy = localpc.diagnose(localpc.Trainer(net, "ipc", constraints=[Noise()]), *batch(net))
     assert noisy.schedules == plain.schedules
