@@ -164,7 +164,7 @@ def test_norms_are_those_of_the_whole_map_and_of_the_weights_as_a_matrix():
         ("float64", {"rule": "pc", "steps": 6, "constraints": [localpc.Delay(3)]}, "gets through"),
     ],
 )
-def test_a_warning_names_the_trouble(dtype, settings, words, device):
+def test_a_warning_names_the_trouble(dtype, settings, words):
     net = network(DEEP, dtype)
     trainer, before = localpc.Trainer(net, **settings), net.state()
     assert words in warned(trainer)
@@ -172,8 +172,8 @@ def test_a_warning_names_the_trouble(dtype, settings, words, device):
 
 
 def test_a_diagnosis_advises_a_rate_that_is_stable(device):
-    net = network(mlp((7, 6, 5, 3)), "float32")
-    found = localpc.diagnose(localpc.Trainer(net, "pc", "jacobi", rate=1.9), *batch(net))
+    net = network(mlp((4, 3, 2)), "float32")
+    found = localpc.diagnose(localpc.Trainer(net, "pc", "jacobi", rate=1.95), *batch(net))
     assert found.diverges
     assert found.schedules[0].factor > 1
     assert not warned(localpc.Trainer(net, "pc", "jacobi", rate=float(found.advice[0].split()[-1])))

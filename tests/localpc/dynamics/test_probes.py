@@ -42,7 +42,16 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_row_is_what_a_trainer_with_that_many_steps_would_find(case, device):
+def test_each_row_is_what_a_trainer_with_that_many_steps_would_find(case):
+    check_rows(case)
+
+
+@pytest.mark.parametrize("case", ["pc", "channels"])
+def test_a_gpu_is_traced_too(case, gpu):
+    check_rows(case)
+
+
+def check_rows(case):
     graph, settings = CASES[case]
     net, settings = network(graph()), settings | {"rate": 0.1, "normalize": None}
     (x, y), before = batch(net), net.state()
@@ -57,7 +66,7 @@ def test_each_row_is_what_a_trainer_with_that_many_steps_would_find(case, device
 
 
 @pytest.mark.parametrize("constraints", [[], [KolenPollack(), Noise()]], ids=len)
-def test_a_trace_follows_the_updates_of_an_incremental_rule(constraints, device):
+def test_a_trace_follows_the_updates_of_an_incremental_rule(constraints):
     net = network(mlp())
     trainer, (x, y) = localpc.Trainer(net, "ipc", lr=0.05, constraints=constraints), batch(net)
     for _ in range(2):  # the second has the optimiser's memory to carry on from
