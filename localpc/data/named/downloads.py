@@ -37,6 +37,8 @@ def fetch(download: Download, root: Path) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             place = {"fname": target.name, "path": target.parent}
             pooch.retrieve(download.address, download.checksum, downloader=downloader, **place)
+        # It began as a private temporary file, and data folders are often shared.
+        target.chmod(target.parent.stat().st_mode & 0o666)
     except requests.exceptions.ChunkedEncodingError:
         raise OSError("the download was cut short") from None
     except (requests.ConnectionError, requests.Timeout):

@@ -86,6 +86,7 @@ def test_only_the_missing_files_are_downloaded(serve, tmp_path):
     (tmp_path / (lost := "mnist/t10k-labels-idx1-ubyte.gz")).unlink()
     assert localpc.load_data("mnist", tmp_path).test.y.tolist() == [5, 9]
     assert server.asked == [lost]
+    assert len({file.stat().st_mode for file in (tmp_path / "mnist").iterdir()}) == 1
 
 
 @pytest.mark.parametrize(
