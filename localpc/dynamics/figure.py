@@ -11,7 +11,6 @@ from localpc.dynamics.trace import Floats, Trace
 
 SHOWN = {"states": "states", "errors": "errors", "updates": "weight gradients"}
 MOST_LINES = 4
-DOTTED = {"color": "black", "linestyle": ":", "linewidth": 1, "marker": ""}
 
 
 @rc_context({"axes.spines.top": False, "axes.spines.right": False})
@@ -40,7 +39,7 @@ def draw(title: str, simulated: Trace | None, theory: Trace | None = None) -> Fi
 def _by_module(axes: Any, trace: Trace, name: str, dotted: bool) -> None:
     places = [trace.modules.index(module) + 1 for module in trace.columns(name)]
     for row, colour in _some(len(trace.steps), "viridis"):
-        style = DOTTED if dotted else {"color": colour, "label": f"step {trace.steps[row]:,}"}
+        style = _style(colour, f"step {trace.steps[row]:,}", dotted)
         _line(axes, places, getattr(trace, name)[row], style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
@@ -49,7 +48,7 @@ def _by_step(axes: Any, trace: Trace, name: str, dotted: bool) -> None:
     modules = trace.columns("errors")
     for column, colour in _some(len(modules), "plasma"):
         label = f"module {trace.modules.index(modules[column]) + 1}"
-        style = DOTTED if dotted else {"color": colour, "label": label}
+        style = _style(colour, label, dotted)
         _line(axes, trace.steps, trace.of(name, modules[column]), style)
     if len(trace.steps) <= trace.steps[-1]:  # they were spread on a log scale
         axes.set_xscale("symlog", linthresh=1)
@@ -61,6 +60,12 @@ def _some(count: int, palette: str) -> list[tuple[int, Any]]:
     """A few evenly spaced places, with the first and the last, and a colour for each."""
     places = np.unique(np.linspace(0, count - 1, MOST_LINES).round().astype(int)).tolist()
     return list(zip(places, colormaps[palette](np.linspace(0, 0.8, len(places))), strict=True))
+
+
+def _style(colour: Floats, label: str, dotted: bool) -> dict[str, Any]:
+    if dotted:  # darker, so that it shows on top of its solid twin
+        return {"color": 0.75 * colour[:3], "linestyle": ":", "marker": ""}
+    return {"color": colour, "label": label, "alpha": 0.7, "linewidth": 2}
 
 
 def _line(axes: Any, x: Any, lengths: Floats, style: dict[str, Any]) -> None:
