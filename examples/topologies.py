@@ -14,7 +14,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", default="mnist")
 parser.add_argument("--data-dir", default="data")
 parser.add_argument("--quick", action="store_true", help="a few digits")
-options = vars(parser.parse_args()) | {"model": "mlp:128,128", "epochs": 3}
+options = vars(parser.parse_args()) | {"model": "mlp:128,128", "epochs": 3, "train_samples": 20_000}
 if quick := options.pop("quick"):
     options |= {"data": "digits", "model": "mlp:8,8", "epochs": 1, "train_samples": 128}
 

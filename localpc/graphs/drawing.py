@@ -74,7 +74,7 @@ def _draw_matrix(axes: Any, graph: Graph) -> None:
             [np.broadcast_to(to_rgb(COLOURS[kind]), (*density.shape, 3)), density**0.5]
         )
         extent = source - 0.5, source + 0.5, target + 0.5, target - 0.5
-        axes.imshow(patch, extent=extent, interpolation="nearest")
+        axes.imshow(patch, extent=extent, interpolation="nearest", aspect="auto")
     places, edge = np.arange(len(graph.modules)), len(graph.modules) - 0.5
     axes.set(xlim=(-0.5, edge), ylim=(edge, -0.5), xlabel="from", ylabel="to")
     axes.set_xticks(places, graph.shapes, rotation=45, ha="right")
