@@ -60,7 +60,10 @@ class Guard:
 
     def record(self, tape: Tape, outcome: Outcome) -> Array:
         """Measure, judge, and update. Gives the verdict."""
-        backend, readings = self._backend, self._readings[outcome.turn]
+        backend, readings = (
+            self._backend,
+            self._readings[outcome.turn : outcome.turn + 1].reshape(-1),
+        )
         sizes, verdict = readings[:3], readings[3:]
         miss = backend.scratch("miss", outcome.answer.shape)
         backend.mix(tape, miss, [(1.0, outcome.answer), (-1.0, outcome.target)])

@@ -153,11 +153,12 @@ class Plasticity:
 
     def record(self, tape: Tape, verdict: Array, turn: int = 0) -> None:
         """One update, which takes place only if verdict[0] is 0."""
+        this_turn = self._scalars[turn : turn + 1].reshape(-1)
         for key, array in self._weights.arrays.items():
             if key in self._tracking and turn + 1 < len(self._scalars):
                 continue  # a batch's statistics count once
             kernel = SGD.kernel if key in self._tracking else self.optimizer.kernel
             change = self.changes.arrays[key]
             memory = [] if key in self._tracking else [each.arrays[key] for each in self.memory]
-            scalars, limit = self._tracking.get(key, self._scalars[turn]), self._limits.get(key)
+            scalars, limit = self._tracking.get(key, this_turn), self._limits.get(key)
             self._backend.update(tape, kernel, array, change, memory, scalars, limit, verdict)

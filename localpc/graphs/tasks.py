@@ -114,12 +114,13 @@ def query(
 
 def _settled(trainer: Trainer, clamp: dict[str, Any], settling: dict[str, Any]) -> Answer:
     """A free input is stiffer than what moved in training, and may need a lower rate."""
-    rate = trainer.inference.for_queries(trainer.net.graph).rate
-    for _ in range(0 if "rate" in settling else HALVINGS):
+    halvings = 0 if "rate" in settling else HALVINGS
+    settling.setdefault("rate", trainer.inference.for_queries(trainer.net.graph).rate)
+    for _ in range(halvings):
         with suppress(DivergenceError):
-            return trainer.query(clamp, rate=rate, **settling)
-        rate /= 2
-    return trainer.query(clamp, **{"rate": rate} | settling)
+            return trainer.query(clamp, **settling)
+        settling["rate"] /= 2
+    return trainer.query(clamp, **settling)
 
 
 def as_images(x: NDArray[Any]) -> NDArray[Any]:
