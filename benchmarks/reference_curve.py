@@ -1,6 +1,6 @@
 """Learning curves of the engine and of the torch reference, from the same weights and batches.
 
-python benchmarks/reference_curve.py [--data-dir DIR] [--epochs 4] [--samples 3200] [RULE ...]
+python benchmarks/reference_curve.py [--data-dir DIR] [--epochs 3] [--samples 1280] [RULE ...]
 """
 
 import argparse
@@ -11,7 +11,9 @@ from scipy.special import log_softmax
 import localpc
 from localpc import Conv, Dense, Flatten, MaxPool, ReLU
 
-BATCH_SIZE, TEST_SAMPLES = 64, 2000
+BATCH_SIZE, TEST_SAMPLES = 32, 1000
+# Few steps, since the reference is slow: these bring the error to every module.
+SETTINGS = {"schedule": "jacobi", "steps": 4, "rate": 0.2, "optimizer": localpc.AdamW(lr=3e-3)}
 
 
 def small_network(dtype):
@@ -37,15 +39,15 @@ def curve(side, data, epochs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rules", nargs="*", default=["meta", "pc", "backprop"])
+    parser.add_argument("rules", nargs="*", default=["meta", "pc"])
     parser.add_argument("--data-dir", default="data")
-    parser.add_argument("--epochs", type=int, default=4)
-    parser.add_argument("--samples", type=int, default=3200)
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--samples", type=int, default=1280)
     arguments = parser.parse_args()
     data = localpc.load_data("cifar10", arguments.data_dir).first(arguments.samples)
     for rule in arguments.rules:
         ours = {
-            dtype: localpc.Trainer(small_network(dtype), rule=rule, device="cpu")
+            dtype: localpc.Trainer(small_network(dtype), rule=rule, device="cpu", **SETTINGS)
             for dtype in ("float64", "float32")
         }
         sides = [localpc.reference(ours["float64"]), *ours.values()]
