@@ -6,9 +6,8 @@ import statistics
 import localpc
 
 TOPOLOGIES = ["forward", "skip", "lateral", "self", "skip,lateral", "backward-hidden", "backward"]
-# One recipe for all, so that only the wiring differs. A label that sends cannot use a softmax.
-RECIPE = {"rule": "pc", "loss": "mse", "steps": 4, "rate": 0.05, "query_steps": 10}
-RECIPE |= {"weight_decay": 5e-4}
+# One recipe, so that only the wiring differs. Cycles need a high rate, to settle in these steps.
+RECIPE = {"rule": "pc", "steps": 8, "rate": 0.5}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", default="mnist")
@@ -21,7 +20,8 @@ if quick := options.pop("quick"):
 print("| Connections | Weights | Test accuracy | Seeds |\n|---|---|---|---|")
 for kinds in TOPOLOGIES:
     seeds = range(1 if quick else 3)
-    runs = [localpc.train(connections=kinds, seed=seed, **RECIPE, **options) for seed in seeds]
+    recipe = {} if kinds == "backward" else RECIPE  # generative, with defaults of its own
+    runs = [localpc.train(connections=kinds, seed=seed, **recipe, **options) for seed in seeds]
     scores = [100 * run.test_accuracy for run in runs]
     each, weights = ", ".join(f"{s:.2f}" for s in scores), runs[0].net.footprint.connections
     print(f"| `{kinds}` | {weights:,} | {statistics.mean(scores):.2f}% | {each} |", flush=True)

@@ -35,6 +35,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Its standard PC moves all modules at once; blocked sweeps are part of its own method.
 PRESET_SCHEDULES = {("paper", "pc"): "jacobi"}
+# A cycle starts with errors that owe nothing to the label. Unless they settle, it learns from them.
+RATE_ON_CYCLES = 0.5
 BY_GRAPH = ("schedule", "steps", "rate", "loss", "start")  # a rule's defaults depend on the graph
 
 
@@ -117,8 +119,10 @@ class Options(ConstraintOptions, ModelOptions, DataOptions):
         options = options._filled(**self._data_defaults())
         # A stored run has every setting, so it never needs its model file again.
         open_ended = any(getattr(options, name) is None for name in BY_GRAPH)
-        generative = open_ended and sketch(self.model, self.connections).generative
-        defaults = options._rule().defaults_on(generative)
+        graph = sketch(self.model, self.connections) if open_ended else None
+        defaults = options._rule().defaults_on(bool(graph and graph.generative))
+        if graph and graph.recurrent and not graph.generative:
+            options = options._filled(rate=RATE_ON_CYCLES)
         default_name = next(n for n, kind in OPTIMIZERS.items() if type(defaults.optimizer) is kind)
         options = options._filled(
             **{name: getattr(defaults, name) for name in (*BY_GRAPH, "query_steps")},
