@@ -6,8 +6,6 @@ import statistics
 import localpc
 
 TOPOLOGIES = ["forward", "skip", "lateral", "self", "skip,lateral", "backward-hidden", "backward"]
-# One recipe, so that only the wiring differs. Cycles need a high rate, to settle in these steps.
-RECIPE = {"rule": "pc", "steps": 8, "rate": 0.5}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", default="mnist")
@@ -20,8 +18,7 @@ if quick := options.pop("quick"):
 print("| Connections | Weights | Test accuracy | Seeds |\n|---|---|---|---|")
 for kinds in TOPOLOGIES:
     seeds = range(1 if quick else 3)
-    recipe = {} if kinds == "backward" else RECIPE  # generative, with defaults of its own
-    runs = [localpc.train(connections=kinds, seed=seed, **recipe, **options) for seed in seeds]
+    runs = [localpc.train(rule="pc", connections=kinds, seed=seed, **options) for seed in seeds]
     scores = [100 * run.test_accuracy for run in runs]
     each, weights = ", ".join(f"{s:.2f}" for s in scores), runs[0].net.footprint.connections
     print(f"| `{kinds}` | {weights:,} | {statistics.mean(scores):.2f}% | {each} |", flush=True)

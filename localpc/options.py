@@ -35,8 +35,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Its standard PC moves all modules at once; blocked sweeps are part of its own method.
 PRESET_SCHEDULES = {("paper", "pc"): "jacobi"}
-# A cycle starts with errors that owe nothing to the label. Unless they settle, it learns from them.
-RATE_ON_CYCLES = 0.5
 BY_GRAPH = ("schedule", "steps", "rate", "loss", "start")  # a rule's defaults depend on the graph
 
 
@@ -122,7 +120,7 @@ class Options(ConstraintOptions, ModelOptions, DataOptions):
         graph = sketch(self.model, self.connections) if open_ended else None
         defaults = options._rule().defaults_on(bool(graph and graph.generative))
         if graph and graph.recurrent and not graph.generative:
-            options = options._filled(rate=RATE_ON_CYCLES)
+            options = options._filled(start="passes")  # or it learns from its first mismatch
         default_name = next(n for n, kind in OPTIMIZERS.items() if type(defaults.optimizer) is kind)
         options = options._filled(
             **{name: getattr(defaults, name) for name in (*BY_GRAPH, "query_steps")},

@@ -23,7 +23,8 @@ from schedules.site import Site
 from schedules.sweeps import Blocked, Group, Schedule, Wave
 
 MOST_MOVES = 100_000
-STARTS = ("forward", "zeros", "noise")
+STARTS = ("forward", "passes", "zeros", "noise")
+PASSES = 6  # over every projection, after the forward one
 NOISE = 0.1  # the standard deviation of a noisy start
 
 
@@ -46,7 +47,7 @@ class Inference:
     def on(self, graph: Graph) -> "Inference":
         """What will really run on this graph."""
         schedule = self.rule.schedule_for(graph, self.schedule)
-        if self.start != "forward" and not self.moves_states(graph):
+        if self.start in STARTS[2:] and not self.moves_states(graph):
             raise ValueError(
                 f"start: {type(self.rule).__name__} keeps the feed-forward activity, so it cannot "
                 f"start from {self.start}; use rule 'pc'"
@@ -81,7 +82,11 @@ def training_program(
     compiler = _Compiler(graph, inference, loss, {graph.input, *[graph.output] * labels})
     source, output = compiler.sites[graph.input], compiler.sites[graph.output]
     answer, target = output.memory("answer"), output.state if labels else None
-    first = [*compiler.feed_forward(), answer.set(output.prediction), *compiler.close_cycles()]
+    first, closing = [*compiler.feed_forward()], [*compiler.close_cycles()]
+    if graph.outgoing(graph.output):  # the label is about to spread
+        first += [answer.set(output.prediction), *closing]
+    else:
+        first += [*closing, answer.set(output.prediction)]
     miss, aiming = (answer, output.state), []
     if not labels:
         miss = source.memory("answer"), source.state
@@ -182,7 +187,14 @@ class _Compiler:
                 yield from self._start(self.sites[name])
 
     def close_cycles(self) -> Iterator[Operation]:
-        return self._send(self.graph.recurrent)
+        yield from self._send(self.graph.recurrent)
+        cycling = self.graph.recurrent and self.inference.start == "passes"
+        for name in self.graph.hidden * PASSES if cycling else ():
+            if not (self.question and name in self.question.started):
+                site = self.sites[name]
+                yield site.state.set(site.prediction)
+                yield from self._hold(site)
+                yield from self._send(self.graph.outgoing(name))
 
     def settle(self, first: Iterable[Operation] = (), learn: bool = False) -> Iterator[Phase]:
         measured = bool(self.question and self.question.measured)

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from localpc.pytorch.exporting import ATTRIBUTES, MaskedLinear, TorchGraph
 from localpc.trainer import Trainer
 from neurons.plasticity import SGD, AdamW
-from schedules.compiler import Inference
+from schedules.compiler import PASSES, Inference
 from schedules.losses import CrossEntropy, SquaredError
 from schedules.rules import IPC, PC, Backprop, Meta, Nudge
 from schedules.sweeps import Wave
@@ -158,17 +158,21 @@ class Reference:
         """A free output that nothing reads has no state: it is its prediction."""
         graph, z = self.graph, dict[str, Tensor]()
         like = next(iter((clamped | starts).values()))
+
+        def held(name: str, guess: Tensor) -> Tensor:
+            given = clamped.get(name, guess)
+            return torch.where(given.isnan(), guess, given)
+
         for name in graph.shapes:
             if name == graph.output and not (name in clamped or graph.outgoing(name)):
                 continue
             guess = starts.get(name, like.new_zeros(len(like), *graph.shapes[name]))
-            if name not in starts and inference.start == "forward":
+            if name not in starts and inference.start in ("forward", "passes"):
                 guess = self.model.prediction(name, z | {"": like}).detach()
-            z[name] = (
-                torch.where(clamped[name].isnan(), guess, clamped[name])
-                if name in clamped
-                else guess
-            )
+            z[name] = held(name, guess)
+        for name in [*z] * PASSES if inference.start == "passes" else ():
+            if name not in starts:
+                z[name] = held(name, self.model.prediction(name, z).detach())
         return z
 
     def _settle(

@@ -41,7 +41,7 @@ def precise(graph):
         ("after", "blocked", "forward", True),
         ("before", "jacobi", "zeros", True),
         ("after", "alternating", "zeros", False),
-        ("before", "blocked", "forward", False),
+        ("before", "blocked", "passes", False),
     ],
 )
 def test_a_graph_with_cycles_matches_the_reference(convention, schedule, start, labels, pieces):
@@ -96,9 +96,12 @@ def test_a_locally_connected_network_starts_as_its_convolutions(pieces):
     np.testing.assert_allclose(*sums, atol=1e-10)
 
 
-@pytest.mark.parametrize("convention", ["after", "before"])
-def test_queries_match_the_reference(convention):
-    trainer, rng = Trainer(tangled(convention), PC(0.3), rate=0.1), np.random.default_rng(0)
+@pytest.mark.parametrize(("convention", "start"), [("after", "passes"), ("before", "forward")])
+def test_queries_match_the_reference(convention, start):
+    trainer, rng = (
+        Trainer(tangled(convention), PC(0.3), rate=0.1, start=start),
+        np.random.default_rng(0),
+    )
     x, hidden, y = (rng.normal(size=(5, size)) for size in (4, 5, 3))
     gaps = np.where(rng.random(x.shape) < 0.5, np.nan, x)
     for clamp, initial in [
