@@ -66,6 +66,8 @@ def opened_model(path: Path, activation: Activation, convention: str) -> Iterato
     if not path.is_file():
         raise FileNotFoundError(f"model: there is no file {path}; check the path")
     with opened_toml("model", path, LARGEST_FILE) as top:
+        if not top:
+            raise ValueError("it is empty; write [modules], and under it lines such as v1 = 128")
         _table(
             "the file", top, ("activation", "convention", "connections", "modules", "projections")
         )

@@ -106,6 +106,7 @@ def test_a_run_from_a_model_file_opens_without_it(tmp_path):
     ("old", "new", "message"),
     [
         ('source = "v2"', 'source = "v3"', "source: unknown name 'v3'"),
+        (MODEL, "", "it is empty"),
         ("density", "densty", "did you mean 'density'"),
         ("density = 0.5", 'mask = "mask.npz"', "v2->v1: its mask is 3 x 3, not 12 x 8"),
         ("density = 0.5", 'mask = "gone.npy"', "cannot read .*gone.npy"),
