@@ -17,7 +17,9 @@ small = {"model": "all-to-all:8", "epochs": 1, "query_steps": 2} if quick else {
 data |= {"data": "digits"} if quick else {}
 asking = {"samples": 10, "steps": 10} if quick else {"samples": 500}
 
-graph = localpc.load(saved) if saved else localpc.train(**{"model": "all-to-all"} | data | small)
+# With the default decay a graph classifies better, but its pixels only predict their neighbours.
+drawing = {"model": "all-to-all", "weight_decay": 10.0}
+graph = localpc.load(saved) if saved else localpc.train(**drawing | data | small)
 judge = localpc.train(rule="backprop", seed=1, **data, **{"epochs": 1} if quick else {})
 print(f"test accuracy: the graph {graph.test_accuracy:.1%}, its judge {judge.test_accuracy:.1%}")
 

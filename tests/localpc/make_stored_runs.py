@@ -19,6 +19,9 @@ if __name__ == "__main__":
     folder = Path(__file__).parent / f"run_format_{FORMAT}"
     shutil.rmtree(folder, ignore_errors=True)
     localpc.train(out=folder / "finished", **OPTIONS)
+    graph = {"model": "mlp:6", "connections": "skip,lateral", "module_precision": "hidden1=2"}
+    graph |= {"feedback": "kolen-pollack", "dale": 0.8, "message_bits": 12, "rule": "ipc"}
+    localpc.train(out=folder / "graph", rate=0.1, **OPTIONS | graph | {"epochs": 1})
     with suppress(KeyboardInterrupt):
         interrupt = After(27, lambda: signal.raise_signal(signal.SIGINT))
         localpc.train(out=folder / "interrupted", watcher=interrupt, **OPTIONS)

@@ -99,7 +99,8 @@ def test_a_run_from_a_model_file_opens_without_it(tmp_path):
     assert (saved.options.rule, saved.net.graph.module("v2").precision) == ("pc", 2)
     assert saved.net.graph.projections == trained.net.graph.projections
     assert saved.evaluate().accuracy == trained.test_accuracy
-    assert localpc.train(out=tmp_path / "run", resume=True, epochs=2).history[-1].epoch == 2
+    with pytest.warns(UserWarning, match="learning rate"):
+        assert localpc.train(out=tmp_path / "run", resume=True, epochs=2).history[-1].epoch == 2
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 import localpc
 from localpc.graph_format import describe, rebuild
-from tests.helpers import assert_close, assert_same_state, convnet, recurrent, residual
+from tests.helpers import assert_close, assert_same_state, convnet, recurrent, residual, tangled
 
 FORMAT_1 = Path(__file__).parent / "run_format_1"
 FORMAT_2 = Path(__file__).parent / "run_format_2"
@@ -43,7 +43,16 @@ def test_format_2_always_opens_and_resumes(tmp_path):
     assert resumed.history[-1].ledger.samples == run.history[-1].ledger.samples
 
 
-@pytest.mark.parametrize("make", [convnet, residual, recurrent])
+def test_a_constrained_graph_in_format_2_always_opens():
+    run = localpc.load(FORMAT_2 / "graph")
+    assert (run.net.footprint.connections, run.net.graph.modules[1].precision) == (1114, 2)
+    assert run.history[0].ledger.design == (4, True, 12, 1)
+    assert run.trainer().state()["synapse_feedback.hidden1->hidden1.0.weight"].shape == (30,)
+    assert run.evaluate().accuracy == pytest.approx(run.test_accuracy, abs=0.01)
+    assert run.test_accuracy > 0.5
+
+
+@pytest.mark.parametrize("make", [convnet, residual, recurrent, lambda: tangled().graph])
 def test_any_graph_survives_json(make):
     graph = make()
     again = rebuild(json.loads(json.dumps(describe(graph))))
