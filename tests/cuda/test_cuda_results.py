@@ -29,6 +29,24 @@ from tests.helpers import (
 pytestmark = pytest.mark.usefixtures("gpu")
 
 
+def unshared():
+    layers = [localpc.Conv(2), localpc.Tanh(), localpc.Conv(2), localpc.Flatten(), localpc.Dense(3)]
+    return localpc.rewire(network(localpc.chain((2, 6, 5), layers)), locally_connected=True).graph
+
+
+class Damped(localpc.PC):
+    """Uses the functions that no constraint does."""
+
+    def integrate(self, site, rate):
+        size = site.memory("size")
+        yield size.apply("product", site.state, site.state)
+        yield site.memory("total").total(size)
+        yield size.apply("root", site.memory("total"))
+        yield size.apply("quotient", site.state, size)
+        yield site.state.set(site.state - 0.01 * size)
+        yield from super().integrate(site, rate)
+
+
 def test_cuda_kernels_give_the_cpus_results_and_all_are_used(monkeypatch):
     used, kernel = set(), Gpu.kernel
     monkeypatch.setattr(Gpu, "kernel", lambda *given: used.add(given[2]) or kernel(*given))
@@ -41,7 +59,12 @@ def test_cuda_kernels_give_the_cpus_results_and_all_are_used(monkeypatch):
         return net.state()
 
     adamw = localpc.AdamW(1e-3, 0.1, eps=1e-3)
-    for graph, options in [(convnet, {"optimizer": adamw}), (residual, {"rule": "pc"})]:
+    faults = [localpc.Noise(), localpc.MessageLoss(), localpc.FewBitMessages()]
+    for graph, options in [
+        (convnet, {"optimizer": adamw}),
+        (residual, {"rule": "pc"}),
+        (unshared, {"rule": Damped(), "constraints": [*faults, localpc.SendOnDelta(0.05, 0.01)]}),
+    ]:
         options = {"optimizer": SGD(0.01, 0.01, 0.9), **options}
         assert_close(*(trained(device, "float64", graph, **options) for device in ("cuda", "cpu")))
     narrow = trained("cuda", "float32", smooth, optimizer=SGD(0.01), precision="bf16")

@@ -36,11 +36,13 @@ def test_cuda_plans_build_for_the_model_zoo(model):
     inputs = [((3, 32, 32), 10), ((3, 64, 64), 200)]
     if model in ("mlp", "vgg5", "resnet18"):
         inputs.append(((1, 28, 28), 10))
+    if model == "all-to-all":  # it is for small images
+        inputs = [((1, 28, 28), 10)]
     products = {
         Product.of(placed, result, batch)
         for shape, classes in inputs
         for placed in localpc.build(model, shape, classes).graph.layers()
-        if "weight" in placed.arrays
+        if isinstance(placed.layer, localpc.Dense | localpc.Conv)
         for result in "xwy"
         for batch in (128, 80)  # CIFAR-10's last batch
     }
