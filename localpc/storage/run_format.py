@@ -89,21 +89,21 @@ def read_run(path: Path) -> dict[str, Any]:
         )
     record, finished = {}, False
     if (path / RECORD).is_file():
-        with _reading(path, RECORD):
-            record = _parsed((path / RECORD).read_bytes())
+        with reading(path, RECORD):
+            record = parsed((path / RECORD).read_bytes())
             finished = record["format"] == 1 or record["finished"]
     if not finished:
         return _read_checkpoint(path)
-    with _reading(path, RECORD):
+    with reading(path, RECORD):
         fields, has_counts = _fields(record), record["has_counts"]
-    with _reading(path, WEIGHTS):
+    with reading(path, WEIGHTS):
         fields["net"].load_state(from_safetensors((path / WEIGHTS).read_bytes()))
     if has_counts:
-        with _reading(path, COUNTS):
+        with reading(path, COUNTS):
             _add_ledgers(fields, json.loads((path / COUNTS).read_bytes()))
     # A recurrent network predicts by settling, in which a trainer's own arrays can take part.
     if (path / CHECKPOINT).is_file() or (record["format"] > 1 and fields["net"].graph.recurrent):
-        with _reading(path, CHECKPOINT):
+        with reading(path, CHECKPOINT):
             _, weights, fields["trainer_state"] = _checkpoint(path)
             final = fields["net"].state()
             fields["net"].load_state(weights)
@@ -132,7 +132,7 @@ def _record(run: "Run") -> dict[str, Any]:
     }
 
 
-def _parsed(text: str | bytes) -> Any:
+def parsed(text: str | bytes) -> Any:
     record = json.loads(text)
     if record["format"] > FORMAT:
         raise _NewerFormatError(record["format"])
@@ -153,7 +153,7 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_checkpoint(path: Path) -> dict[str, Any]:
-    with _reading(path, CHECKPOINT):
+    with reading(path, CHECKPOINT):
         record, weights, trainer_state = _checkpoint(path)
         fields = _fields(record)
         fields["trainer_state"] = trainer_state
@@ -168,7 +168,7 @@ def _read_checkpoint(path: Path) -> dict[str, Any]:
 def _checkpoint(path: Path) -> tuple[dict[str, Any], Arrays, Arrays]:
     parts: dict[str, Arrays] = {"net": {}, "trainer": {}}
     with safe_open(path / CHECKPOINT, "np") as file:
-        record = _parsed((file.metadata() or {})["run"])
+        record = parsed((file.metadata() or {})["run"])
         for name in file.keys():  # noqa: SIM118 - it is no dict
             part, _, key = name.partition("/")
             parts[part][key] = file.get_tensor(name)
@@ -182,7 +182,7 @@ def _add_ledgers(fields: dict[str, Any], stored: list[Any]) -> None:
 
 
 @contextmanager
-def _reading(path: Path, name: str) -> Iterator[None]:
+def reading(path: Path, name: str) -> Iterator[None]:
     if not (path / name).is_file():
         raise ValueError(f"run: {path} is damaged (it lacks {name!r}); restore it, or train again")
     try:

@@ -11,7 +11,7 @@ from localpc.fitting import Epoch
 from localpc.graph_format import rebuild
 from localpc.options import Options, options_from
 from localpc.storage.folder import write_whole
-from localpc.storage.run_format import RECORD, _parsed, _reading, holds_run
+from localpc.storage.run_format import RECORD, holds_run, parsed, reading
 from localpc.sweeps.grid import Job, resolved_anywhere
 
 PLAN, FORMAT = "sweep.json", 1
@@ -52,8 +52,8 @@ def read_records(folder: Path) -> list[Record]:
 def read_record(path: Path) -> Record | None:
     if not (path / RECORD).is_file():
         return None
-    with _reading(path, RECORD):
-        stored = _parsed((path / RECORD).read_bytes())
+    with reading(path, RECORD):
+        stored = parsed((path / RECORD).read_bytes())
         return Record(
             path,
             _options(stored["options"]),

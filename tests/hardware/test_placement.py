@@ -201,3 +201,28 @@ def test_feedback_needs_a_second_copy_only_where_synapses_are_at_the_receiver():
     for phase in ("learning", "update"):
         assert one.by_phase[phase].mid * 1e12 == pytest.approx(21 * 30 + 31 * 4)
         assert two.by_phase[phase].mid * 1e12 == pytest.approx(21 * 30 + 31 * 4 + 30 * 4)
+
+
+@pytest.mark.parametrize("capacity", [{"neurons": 12}, {"inputs": 25}, {"memory_bytes": 150}])
+def test_a_sparse_graph_beside_a_loop_over_synapses(capacity):
+    masks = {"input": localpc.random_mask(30, 40, 0.1), "hidden1": localpc.random_mask(8, 30, 0.2)}
+    graph = localpc.chain((40,), map(localpc.Sparse, masks.values()))
+    chip = chip_with(capacity=capacity | {"cores_per_router": 1})
+    placed = localpc.estimate(counted(graph), chip).placement
+    mesh, inputs = placement.snake(placed.cores, 1), defaultdict(set)
+    assert (placed.cores > 2, placed.overflows) == (True, ())
+    for p, end in zip(
+        [*graph.projections, graph.projections[1]], (TARGET, TARGET, SOURCE), strict=True
+    ):
+        units = masks[p.source].nonzero()[::-1]
+        cores = [
+            np.array(placed.cores_of[module])[each // placed.tilings[module].tile[0]]
+            for module, each in zip((p.source, p.target), units, strict=True)
+        ]
+        packets = set(zip(units[1 - end], cores[1 - end], cores[end], strict=True))
+        hops = sum(abs(mesh[:, here] - mesh[:, there]).sum() for _, here, there in packets)
+        senders = len(set(units[1 - end]))
+        assert placed.routes[p.name, end] == pytest.approx((len(packets) / senders, hops / senders))
+        for unit, _, there in packets:
+            inputs[there].add((p.name, end, unit))
+    assert max(map(len, inputs.values())) <= chip.limit("inputs")

@@ -133,3 +133,13 @@ def test_a_query_stops_at_its_tolerance_and_counts_the_steps_it_took():
         assert answer.residual == pytest.approx(force)
         counts = answer.ledger.total("inference")  # predictions go up, and no error comes down
         assert (counts["synops_dense"], counts["synops_event"]) == (60 * steps, 30 * steps)
+
+
+def test_a_noisy_start_follows_its_seed():
+    net = network(mlp((2, 500, 2)))
+    trainer, x = Trainer(net, "pc", rate=1e-12, start="noise"), np.zeros((4, 2))
+    first, again, other = (
+        trainer.query({"input": x}, steps=1, seed=s)["hidden1"] for s in (0, 0, 1)
+    )
+    assert np.array_equal(first, again)
+    assert (first.std(), (first - other).std()) == pytest.approx((0.1, 0.1 * 2**0.5), rel=0.05)
