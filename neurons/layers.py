@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.checks import flag, number, pair, positive, settle, whole
+from neurons.checks import flag, pair, positive, settle, share, whole
 
 Shape: TypeAlias = tuple[int, ...]
 Size: TypeAlias = int | tuple[int, int]
@@ -176,9 +176,7 @@ class BatchNorm(Layer):
     affine: bool = True
 
     def __post_init__(self) -> None:
-        momentum = number("BatchNorm.momentum", self.momentum, at_least=0)
-        if momentum > 1:
-            raise ValueError(f"BatchNorm.momentum: must be at most 1, got {momentum}")
+        momentum = share("BatchNorm.momentum", self.momentum)
         settle(self, eps=positive("BatchNorm.eps", self.eps), momentum=momentum)
 
     def output_shape(self, shape: Shape) -> Shape:

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any
 
 
+def read_toml(path: Path, kind: str, largest: int) -> dict[str, Any]:
+    if path.stat().st_size > largest:
+        raise ValueError(f"a {kind} holds at most {largest:,} bytes; is this one?")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"it is not valid TOML: {error}") from None
+
+
 @contextmanager
-def opened_toml(what: str, path: Path, largest: int) -> Iterator[dict[str, Any]]:
+def opened_toml(what: str, path: Path, kind: str, largest: int) -> Iterator[dict[str, Any]]:
     """The file's tables. A bad value that is met while they are in use is blamed on the file."""
     try:
-        if path.stat().st_size > largest:
-            raise ValueError(f"such a file holds at most {largest:,} bytes; is this one?")
-        yield tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return
-    except UnicodeDecodeError:
-        cause = "it is not UTF-8 text; save it as UTF-8"
-    except tomllib.TOMLDecodeError as error:
-        cause = f"it is not valid TOML: {error}"
+        yield read_toml(path, kind, largest)
     except (ValueError, TypeError, OverflowError) as error:
-        cause = str(error)
-    raise ValueError(f"{what}: {path}: {cause}")
+        raise ValueError(f"{what}: {path}: {error}") from None

@@ -105,7 +105,7 @@ def load_chip(chip: str | Path | Chip = DEFAULT_CHIP) -> Chip:
     if isinstance(chip, Chip):
         return chip
     path = profile_path(chip)
-    with opened_toml("chip", path, LARGEST_FILE) as profile:
+    with opened_toml("chip", path, "profile", LARGEST_FILE) as profile:
         return _chip(profile)
 
 

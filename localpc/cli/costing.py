@@ -11,7 +11,7 @@ from rich.table import Table
 import localpc
 from hardware.pricing.chips import DEFAULT_CHIP, known_chips, profile_path
 from localpc.cli.cost_tables import print_costs
-from localpc.cli.plumbing import JsonFlag, explains_errors, fail, takes_options
+from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, fail, takes_options
 from localpc.costs.comparison import DEFAULTS, SAMPLES
 from localpc.costs.curves import checked_accuracy
 from neurons.paths import checked_output
@@ -38,7 +38,7 @@ def cost(
     **options: Any,
 ) -> None:
     """Count a network's work and price it. --chip, --rule and --schedule take lists with commas."""
-    figure = figure and checked_output("figure", figure, (".png", ".svg", ".pdf"))
+    figure = figure and checked_output("figure", figure, PICTURES)
     csv = csv and checked_output("csv", csv)
     ledger_csv = ledger_csv and checked_output("ledger-csv", ledger_csv)
     files = [file.resolve() for file in (figure, csv, ledger_csv) if file]

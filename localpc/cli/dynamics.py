@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 import localpc
-from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
+from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, takes_options
 from localpc.cli.subjects import RunOrNone
 from localpc.costs.comparison import DEFAULTS, option_variants
 from localpc.dynamics.diagnosis import MOST_SAMPLES, Diagnosis
@@ -102,7 +102,7 @@ def diagnose(
 
 
 def _checked_files(figure: Path | None, csv: Path | None) -> tuple[Path | None, Path | None]:
-    figure = figure and checked_output("figure", figure, (".png", ".svg", ".pdf"))
+    figure = figure and checked_output("figure", figure, PICTURES)
     csv = csv and checked_output("csv", csv)
     if figure and csv and figure.resolve() == csv.resolve():
         raise ValueError("--figure and --csv name one file; give each its own")

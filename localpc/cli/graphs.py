@@ -7,18 +7,24 @@ from typing import Annotated, Any
 import typer
 
 import localpc
-from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
+from localpc.cli.plumbing import (
+    PICTURES,
+    DeviceFlag,
+    JsonFlag,
+    RunFolder,
+    explains_errors,
+    takes_options,
+    typed_options,
+)
 from localpc.cli.subjects import RunOrNone, subject
 from localpc.graphs.tasks import HIDDEN_PARTS, TASKS
 from neurons.paths import checked_output
 from schedules.compiler import STARTS
 
-PICTURES = (".png", ".svg", ".pdf")
-
 
 @explains_errors
 def query(
-    run: Annotated[Path, typer.Argument(help="Folder written by train --out.")],
+    run: RunFolder,
     task: Annotated[str, typer.Argument(help=f"One of {', '.join(TASKS)}.")],
     figure: Annotated[
         Path | None, typer.Option(help="Picture to write. The default is TASK.png in the run.")
@@ -33,15 +39,20 @@ def query(
     start: Annotated[str | None, typer.Option(help=f"One of {', '.join(STARTS)}.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="Stop when no force is larger.")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="If the data have moved.")] = None,
-    device: Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")] = "auto",
+    device: DeviceFlag = "auto",
     seed: Annotated[int, typer.Option(help="Seeds the samples and the noise.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
     """Ask a trained graph to classify, generate, complete, denoise or recall."""
     figure = figure and checked_output("figure", figure, PICTURES)
-    settling = {"steps": steps, "rate": rate, "start": start, "tolerance": tolerance}
+    settling = {
+        "steps": steps,
+        "rate": rate,
+        "momentum": momentum,
+        "start": start,
+        "tolerance": tolerance,
+    }
     given: Any = {name: value for name, value in settling.items() if value is not None}
-    given |= {} if momentum is None else {"momentum": momentum}
     given |= {"samples": samples, "hide": hide, "noise": noise, "with_labels": with_labels}
     result = localpc.query(run, task, data_dir=data_dir, device=device, seed=seed, **given)
     figure = figure or checked_output("figure", run / f"{task}.png")

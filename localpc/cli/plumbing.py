@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
@@ -13,6 +14,9 @@ from localpc.options import Options
 
 Command: TypeAlias = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
+RunFolder = Annotated[Path, typer.Argument(help="Folder written by train --out.")]
+DeviceFlag = Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")]
+PICTURES = (".png", ".svg", ".pdf")
 
 
 def takes_options(

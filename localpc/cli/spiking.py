@@ -15,7 +15,7 @@ from rich.table import Column, Table
 import localpc
 from hardware.pricing.chips import known_chips
 from localpc.cli.cost_tables import with_unit
-from localpc.cli.plumbing import JsonFlag, explains_errors, fail, takes_options
+from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, fail, takes_options
 from localpc.costs.comparison import chosen_chips
 from localpc.spiking.bridge import TARGETS
 from localpc.spiking.codes import CODES
@@ -51,7 +51,7 @@ def spike(
 ) -> None:
     """Train a dense network in spikes inside Brian2, draw a raster, and price the spikes."""
     chips = chosen_chips(chip)
-    figure = figure and checked_output("figure", figure, (".png", ".svg", ".pdf"))
+    figure = figure and checked_output("figure", figure, PICTURES)
     if figure and code == "rate":
         fail("figure: the rate code has no spikes to draw; leave it out, or use another --code")
     settings = {"threshold": threshold, "error_threshold": error_threshold, "patience": patience}

@@ -10,13 +10,17 @@ from typing import Annotated, Any
 import typer
 
 import localpc
-from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
+from localpc.cli.plumbing import (
+    DeviceFlag,
+    JsonFlag,
+    RunFolder,
+    explains_errors,
+    takes_options,
+    typed_options,
+)
 from localpc.cli.progress import TrainingProgress
 from localpc.storage.run_format import holds_run
 from neurons.paths import user_path
-
-RunFolder = Annotated[Path, typer.Argument(help="Folder written by train --out.")]
-DeviceFlag = Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")]
 
 
 @explains_errors

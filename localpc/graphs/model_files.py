@@ -65,7 +65,7 @@ def opened_model(path: Path, activation: Activation, convention: str) -> Iterato
     """The file's own activation and convention come before these."""
     if not path.is_file():
         raise FileNotFoundError(f"model: there is no file {path}; check the path")
-    with opened_toml("model", path, LARGEST_FILE) as top:
+    with opened_toml("model", path, "model file", LARGEST_FILE) as top:
         if not top:
             raise ValueError("it is empty; write [modules], and under it lines such as v1 = 128")
         _table(

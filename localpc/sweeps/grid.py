@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import tomllib
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from localpc.options import Options, options_from
 from localpc.sweeps.labels import describe, folder_name
 from neurons.checks import one_of
 from neurons.paths import user_path
+from neurons.toml_files import read_toml
 
 LARGEST_FILE = 1_000_000  # bytes
 MOST_RUNS = 10_000
@@ -65,14 +65,7 @@ def blamed_on(place: str) -> Iterator[None]:
 def _read(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"sweep: {path} is not a file; name a TOML file with a [grid]")
-    if path.stat().st_size > LARGEST_FILE:
-        raise ValueError(f"a sweep file holds at most {LARGEST_FILE:,} bytes; is this one?")
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"it is not valid TOML: {error}") from None
+    return read_toml(path, "sweep file", LARGEST_FILE)
 
 
 def _variants(tables: Mapping[str, Any]) -> dict[str | None, Axes]:
