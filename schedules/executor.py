@@ -1,7 +1,7 @@
 """Runs a program on a back end: an array for each slot, and a tape for each batch size."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,11 +73,14 @@ class Executor:
         learning: Learning | None = None,
         probe: Probe | None = None,
         fabric: Fabric | None = None,
+        direct: bool = False,
     ) -> None:
+        """`direct` asks for the back end's plain products: see `Backend.direct`."""
         self._graph, self._program, self._backend = graph, program, (probe or weights).backend
         self._weights, self._learning, self._probe = weights, learning, probe
         self._fabric = fabric if fabric and fabric.acts_at_synapses else None
-        if self._fabric:  # its stages must not share transformed weights, or blur exact zeros
+        # A fabric's stages must not share transformed weights, or blur exact zeros.
+        if direct or self._fabric:
             self._backend = self._backend.direct()
         self._plan = plan(program.phases, program.clamped, merge=probe is None)
         self._lap: list[Entry] | None = None
@@ -123,16 +126,20 @@ class Executor:
             self._lap = plan(steps, self._slots(), merge=self._probe is None)
         self._tape(self._lap, again=True)()
 
-    def walk(self, x: NDArray[Any], targets: NDArray[Any] | None) -> Iterator[Phase]:
-        """Run one phase at a time, so that values can be read and written in between."""
-        self._load(self._program.ends(x, targets), 0)
+    def prepare(self, x: NDArray[Any], targets: NDArray[Any] | None, seed: int = 0) -> None:
+        """Take a batch and run nothing, so that the program can be played in parts."""
+        self._load(self._program.ends(x, targets), seed)
         self._begin()
-        slots = self._slots()
-        for phase in self._program.phases:
-            tape = self._backend.tape()
-            self._record(tape, plan([phase], slots, merge=False), updates=False)
-            tape()
-            yield phase
+
+    def tape_of(self, part: Phase, update: int | None = None) -> Tape:
+        """Values can be read and written between such tapes, which may be played in any order.
+
+        Given the number of one of the batch's updates, from 0, the tape ends by making it.
+        """
+        tape = self._backend.tape()
+        known = {slot for operation in part.operations for slot in operation.reads}
+        self._record(tape, plan([part], known, merge=False), update is not None, update or 0)
+        return tape
 
     def read(self, slot: Slot) -> NDArray[Any]:
         return self._backend.download(self._array(slot), public_batch)
@@ -172,7 +179,7 @@ class Executor:
             tape = self._backend.tape()
             if not again:
                 self._begin()
-            self._record(tape, entries, updates=self._program.learns)
+            self._record(tape, entries, self._program.learns)
         self._tapes[key] = tape
         if len(self._tapes) > MOST_TAPES:
             del self._tapes[next(iter(self._tapes))]
@@ -200,8 +207,8 @@ class Executor:
             self._dendrites[module] = Dendrites(self._backend, self._graph, module, setting)
         return self._dendrites[module]
 
-    def _record(self, tape: Tape, entries: list[Entry], updates: bool) -> None:
-        array, turn = self._array, 0
+    def _record(self, tape: Tape, entries: list[Entry], updates: bool, turn: int = 0) -> None:
+        array = self._array
         taught: dict[str, tuple[float, Array]] = {}
         if self._probe:
             self._probe.begin(turn)

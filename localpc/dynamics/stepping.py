@@ -11,9 +11,8 @@ from localpc.dynamics.subject import Subject
 from neurons.backend import Tape
 from neurons.weights import Weights
 from schedules.compiler import training_program
-from schedules.executor import Executor, Outcome
-from schedules.planning import plan
-from schedules.program import FeedBack, Learn, Operation, Phase, Predict, Program, Slot, Sum
+from schedules.executor import Executor
+from schedules.program import FeedBack, Learn, Operation, Phase, Predict, Slot, Sum
 from schedules.site import Site
 
 Operations: TypeAlias = tuple[Operation, ...]
@@ -25,27 +24,6 @@ class _Part(NamedTuple):
     operations: Operations
     step: int | None = None  # sets it apart from other steps, where each has its own draws or past
     updates: bool = False
-
-
-class _Player(Executor):
-    """Plays parts of a program in any order, and records each at its first use."""
-
-    def __init__(self, subject: Subject, program: Program) -> None:
-        def finish(tape: Tape, outcome: Outcome) -> None:
-            subject.learning.finish(tape, outcome._replace(turn=self._turn))
-
-        learning, net = subject.learning._replace(finish=finish), subject.net
-        super().__init__(net.graph, program, net.weights, learning, fabric=subject.fabric)
-        self._backend = self._backend.direct()  # Winograd's rounding would drown a disturbance
-        self._load(program.ends(subject.x, subject.targets), subject.seed)
-        self._begin()
-
-    def tape_of(self, part: _Part) -> Tape:
-        known = {slot for operation in part.operations for slot in operation.reads}
-        tape, self._turn = self._backend.tape(), part.step or 0
-        entries = plan([Phase("inference", part.operations)], known, merge=False)
-        self._record(tape, entries, part.updates)
-        return tape
 
 
 class Stepper:
@@ -88,10 +66,15 @@ class Stepper:
         self._learn = _Part(tuple(_undone(learning.operations, in_use)))
         self._listen = _Part(tuple(self._listening()))
 
-        self._player = _Player(subject, program)
+        self._executor = executor = Executor(
+            *(subject.net.graph, program, subject.net.weights, subject.learning),
+            fabric=subject.fabric,
+            direct=True,  # Winograd's rounding would drown a disturbance
+        )
+        executor.prepare(subject.x, subject.targets, subject.seed)
         self._tapes: dict[_Part, Tape] = {}
         self._by_step: dict[int, list[Tape]] = {}
-        self.read, self.write, self.taken = self._player.read, self._player.write, 0
+        self.read, self.write, self.taken = executor.read, executor.write, 0
         self._tape(_Part((*start, *(to.set(error) for error, to in self._offsets.items()))))()
         if centred:
             self.refresh()
@@ -148,7 +131,8 @@ class Stepper:
 
     def _tape(self, part: _Part) -> Tape:
         if (tape := self._tapes.get(part)) is None:
-            tape = self._tapes[part] = self._player.tape_of(part)
+            phase, update = Phase("inference", part.operations), part.step if part.updates else None
+            tape = self._tapes[part] = self._executor.tape_of(phase, update)
         return tape
 
     def _centred(self, operations: Operations) -> Operations:

@@ -101,7 +101,9 @@ class _Bench:
             return np.asarray(values + DISTURBANCE * rng.normal(size=values.shape))
 
         targets = self._targets if start else disturbed(self._targets)
-        for index, _ in enumerate(self._executor.walk(self._x, targets)):
+        self._executor.prepare(self._x, targets)
+        for index, phase in enumerate(self._program.phases):
+            self._executor.tape_of(phase)()
             digests: dict[str, Any] = {}
             for slot in self._sets[index]:
                 for array in self._arrays(slot):
