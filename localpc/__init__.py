@@ -17,7 +17,7 @@ from localpc.dynamics.diagnosis import Diagnosis, DynamicsWarning, diagnose, war
 from localpc.dynamics.lengths import Lengths, lengths
 from localpc.dynamics.probes import Tracer, trace
 from localpc.dynamics.trace import Trace
-from localpc.fitting import Epoch, Score, Watcher, fit, score
+from localpc.fitting import Epoch, Watcher, fit
 from localpc.graphs.drawing import draw
 from localpc.graphs.matrices import Matrix, from_mask, from_matrix, to_matrix
 from localpc.graphs.rewiring import rewire
@@ -29,6 +29,7 @@ from localpc.network import Network
 from localpc.options import Options
 from localpc.queries import Answer
 from localpc.runs import Prediction, Run, load
+from localpc.scoring import Score, score
 from localpc.spiking.bridge import to_brian2
 from localpc.spiking.codes import Graded, Rate, Ternary
 from localpc.spiking.recording import Recording

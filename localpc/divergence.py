@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from neurons.backend import Array, Tape
 from neurons.graph import Graph
 from neurons.plasticity import Plasticity
-from schedules.compiler import Inference
 from schedules.executor import Outcome
+from schedules.inference import Inference
 from schedules.losses import Loss
 from schedules.sweeps import Wave
 

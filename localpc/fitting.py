@@ -1,4 +1,4 @@
-"""Epochs over a data set, and scores on its test split."""
+"""Epochs over a data set."""
 
 import math
 import time
@@ -6,30 +6,23 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hardware.counting.ledger import Ledger
-from localpc.batches import check_labels, smallest_batch
-from localpc.data.dataset import Dataset, Split, Standardize
-from localpc.data.feeding import Augmentation, Feed
+from localpc.data.dataset import Dataset
+from localpc.data.feeding import Augmentation, Batches, Feed
 from localpc.data.streams import Stream
+from localpc.engine.batches import check_labels, smallest_batch
 from localpc.learning_rates import LrSchedule
 from localpc.memory.needs import check_run_fits
-from localpc.network import PREDICTION_BATCH, Network
+from localpc.network import Network
 from localpc.options import Options
+from localpc.scoring import Score, classes_of, in_order, score_batches
 from localpc.trainer import StepReport, Trainer
 from neurons.checks import instance, whole
-
-Batches: TypeAlias = Iterable[tuple[Any, NDArray[Any]]]
-
-
-@dataclass(frozen=True)
-class Score:
-    accuracy: float
-    top5: float
 
 
 @dataclass(frozen=True)
@@ -66,7 +59,7 @@ class EpochSoFar:
     def add(self, report: StepReport, labels: NDArray[Any]) -> None:
         self.updates += 1
         self.samples += len(labels)
-        self.right += int((_flat(report.outputs).argmax(axis=1) == _classes(labels)).sum())
+        self.right += int((classes_of(report.outputs) == classes_of(labels)).sum())
         self.loss += report.loss * len(labels)
         if report.ledger:
             self.ledger = self.ledger + report.ledger if self.ledger else report.ledger
@@ -157,8 +150,10 @@ def fit(
             watcher.updated(so_far.loss / so_far.samples)
         if not (seen := so_far.samples):
             raise ValueError("data: batch norm cannot learn from one sample; use larger batches")
-        tested = _score(trainer, supply.test()) if supply.test else Score(math.nan, math.nan)
-        validation = _score(trainer, supply.validation()).accuracy if supply.validation else None
+        tested = score_batches(trainer, supply.test()) if supply.test else Score(math.nan, math.nan)
+        validation = (
+            score_batches(trainer, supply.validation()).accuracy if supply.validation else None
+        )
         scores = so_far.loss / seen, so_far.right / seen, tested.accuracy, tested.top5
         work = time.perf_counter() - began, seen, so_far.updates, so_far.ledger
         progress.history.append(Epoch(epoch + 1, *scores, *work, validation))
@@ -187,7 +182,7 @@ def _held(
     return _Supply(
         len(starts),
         partial(training_batches, net, training, batch_size),
-        *(partial(_in_order, feed, batch_size) for feed in scored),
+        *(partial(in_order, feed, batch_size) for feed in scored),
     )
 
 
@@ -227,45 +222,3 @@ def training_batches(
     for start in starts:
         rows = order[start : start + batch_size]
         yield feed(rows, rng), feed.split.y[rows]
-
-
-def score(
-    model: Trainer | Network,
-    split: Split,
-    standardize: Standardize,
-    batch_size: int = PREDICTION_BATCH,
-) -> Score:
-    """Top-1 and top-5 accuracy. Equal outputs rank by class, so that ties earn nothing."""
-    net = model.net if isinstance(model, Trainer) else model
-    check_labels(split.y, net.graph.output_shape[0])
-    return _score(model, _in_order(Feed(split, standardize, model.device, net.dtype), batch_size))
-
-
-def _in_order(feed: Feed, batch_size: int) -> Batches:
-    """A batch size that is small for want of memory holds here too, unless samples are tiny."""
-    tiny = feed.split.x[0].size <= 1024
-    size = 8 * PREDICTION_BATCH if tiny else min(batch_size, PREDICTION_BATCH)
-    for rows in np.split(np.arange(len(feed.split)), range(size, len(feed.split), size)):
-        yield feed(rows), feed.split.y[rows]
-
-
-def _score(model: Trainer | Network, batches: Batches) -> Score:
-    first, five, seen = 0, 0, 0
-    for x, y in batches:
-        outputs, labels = _flat(model.predict(x)), _classes(y)
-        if len(labels) != len(outputs):
-            raise ValueError(f"test: a batch has {len(x)} samples and {len(y)} labels; match them")
-        check_labels(labels, outputs.shape[1])
-        hits = np.argsort(-outputs, axis=1, kind="stable")[:, :5] == labels[:, None]
-        first, five, seen = first + int(hits[:, 0].sum()), five + int(hits.sum()), seen + len(y)
-    return Score(first / seen, five / seen)
-
-
-def _classes(y: NDArray[Any]) -> NDArray[Any]:
-    """Of labels, or of targets: the place of the largest."""
-    classes: NDArray[Any] = y if y.ndim == 1 else _flat(y).argmax(axis=1)
-    return classes
-
-
-def _flat(batch: NDArray[Any]) -> NDArray[Any]:
-    return batch.reshape(len(batch), -1)

@@ -1,4 +1,4 @@
-"""The model zoo. Every model fits itself to the input's size and the number of classes."""
+"""From a model's name or file to a network that fits the input and the number of classes."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,31 +8,17 @@ from numpy.typing import DTypeLike
 from localpc.graphs.blocks import CONVENTIONS, Part, wired
 from localpc.graphs.model_files import opened_model
 from localpc.graphs.topologies import chosen_connections, connected
+from localpc.graphs.zoo import VGGS, mlp, resnet18, vgg
 from localpc.network import Network
 from neurons.activations import Activation, Identity, as_activation
 from neurons.checks import number, one_of, whole
-from neurons.graph import Graph, Module, Projection, chain
+from neurons.graph import Graph, Module, Projection
 from neurons.layers import (
-    AvgPool,
-    BatchNorm,
-    Conv,
-    Dense,
-    Flatten,
-    Layer,
-    MaxPool,
     Shape,
     checked_shape,
 )
 from neurons.paths import user_path
 
-# Channels of 3x3 convolutions. P: a 2x2 max pool follows. U: unpadded.
-VGGS = {
-    "vgg5": "128P 256P 512P 512P",  # Pinchetti et al. 2024
-    "vgg7": "128P 128 256P 256U 512P 512U",  # the same
-    "vgg9": "128P 128 256P 256 512P 512 512P 512",  # Goemaere et al. 2025
-    "vgg11": "64P 128P 256 256P 512 512P 512 512P",  # Simonyan and Zisserman 2015
-    "vgg13": "64 64P 128 128P 256 256P 512 512P 512 512P",  # the same
-}
 WIDTHS = {"mlp": [128, 128, 128], "all-to-all": [256]}  # of the hidden modules, unless given
 MODELS = ("mlp", *VGGS, "resnet18", "all-to-all")
 INPUT_PRECISION = 0.1  # where it is predicted: hundreds of pixels would drown a few labels
@@ -64,7 +50,7 @@ def build(
     if widths is not None:
         number("model: each width", max(widths), below=1e7)
         if kinds == {"forward"} and convention == "after":
-            return Network(_mlp(shape, widths, classes, function), dtype, seed)
+            return Network(mlp(shape, widths, classes, function), dtype, seed)
         parts = _parts(shape, widths, classes, function)
         blocks = connected(parts, kinds)
         if any(target == "input" for _, target in blocks):
@@ -74,9 +60,9 @@ def build(
         raise ValueError(f"model: {model} needs images (C, H, W), not shape {shape}; use 'mlp'")
     try:
         graph = (
-            _vgg(shape, VGGS[model], classes, function)
+            vgg(shape, VGGS[model], classes, function)
             if model in VGGS
-            else _resnet18(shape, classes, function)
+            else resnet18(shape, classes, function)
         )
     except ValueError as error:
         raise ValueError(
@@ -141,46 +127,3 @@ def _sketch(parts: dict[str, Part], kinds: Collection[str], links: list[tuple[st
 def _parts(shape: Shape, widths: list[int], classes: int, function: Activation) -> dict[str, Part]:
     hidden = {f"hidden{i}": Part((width,), function) for i, width in enumerate(widths, 1)}
     return {"input": Part(shape), **hidden, "output": Part((classes,))}
-
-
-def _mlp(shape: Shape, widths: list[int], classes: int, activation: Activation) -> Graph:
-    layers: list[Layer] = [Flatten()] if len(shape) > 1 else []
-    for width in widths:
-        layers += [Dense(width), activation]
-    return chain(shape, [*layers, Dense(classes)])
-
-
-def _vgg(shape: Shape, plan: str, classes: int, activation: Activation) -> Graph:
-    layers: list[Layer] = []
-    for entry in plan.split():
-        layers += [Conv(int(entry.rstrip("PU")), 3, padding=0 if "U" in entry else 1), activation]
-        if "P" in entry:
-            layers.append(MaxPool(2))
-    return chain(shape, [*layers, Flatten(), Dense(classes)])
-
-
-def _resnet18(shape: Shape, classes: int, activation: Activation) -> Graph:
-    """He et al. 2016, with the 3x3 stem for small images. A shortcut is a second projection."""
-    modules, projections = [Module("input")], []
-
-    def connect(source: str, target: str, channels: int, kernel: int = 3, stride: int = 1) -> None:
-        convolution = Conv(channels, kernel, stride, kernel // 2, bias=False)
-        projections.append(Projection(source, target, [convolution, BatchNorm()]))
-
-    modules.append(Module("stem", [activation]))
-    connect("input", "stem", 64)
-    strides = (1, 1, 2, 1, 2, 1, 2, 1)
-    for index, stride in enumerate(strides):
-        source, channels = modules[-1].name, 64 * 2 ** (index // 2)
-        middle, end = f"block{index + 1}a", f"block{index + 1}b"
-        modules += [Module(middle, [activation]), Module(end, [activation])]
-        connect(source, middle, channels, stride=stride)
-        connect(middle, end, channels)
-        if stride == 1:
-            projections.append(Projection(source, end))
-        else:
-            connect(source, end, channels, kernel=1, stride=stride)
-    last_map = -(-shape[1] // 8), -(-shape[2] // 8)
-    modules[-1] = Module(end, [activation, AvgPool(last_map), Flatten()])
-    projections.append(Projection(end, "output", [Dense(classes)]))
-    return Graph(shape, [*modules, Module("output")], projections)

@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hardware.footprint import Footprint, footprint
-from localpc.batches import Inputs, checked_inputs
 from localpc.devices import CPU, Device, choose_device
 from localpc.divergence import check_outputs
+from localpc.engine.batches import Inputs, checked_inputs
 from localpc.memory.host import check_weights_fit
 from neurons.checks import instance, one_of, whole
 from neurons.graph import Graph
 from neurons.weights import Weights
-from schedules.compiler import Inference, prediction_program
+from schedules.compiler import prediction_program
 from schedules.executor import Executor
+from schedules.inference import Inference
 from schedules.shortcuts import SHORTCUTS, shorten
 
 DTYPES = ("float32", "float64")

@@ -7,19 +7,19 @@ from typing import Any, get_args
 
 import numpy as np
 
-from localpc.choices import choose_normalize, choose_optimizer, option
-from localpc.constraint_options import ConstraintOptions
 from localpc.data.dataset import Dataset
-from localpc.data.options import DataOptions
 from localpc.devices import DEVICES, PRECISIONS, ROUTES, choose_device
 from localpc.learning_rates import DECAYS, LrSchedule
-from localpc.model_options import ModelOptions
 from localpc.models import sketch
 from localpc.network import Network
+from localpc.settings.choices import choose_normalize, choose_optimizer, option
+from localpc.settings.constraints import ConstraintOptions
+from localpc.settings.data import DataOptions
+from localpc.settings.model import ModelOptions
 from localpc.trainer import Trainer
 from neurons.checks import one_of, settle, whole
 from neurons.plasticity import OPTIMIZERS, Normalize, Optimizer
-from schedules.compiler import STARTS
+from schedules.inference import STARTS
 from schedules.losses import LOSSES
 from schedules.rules import NUDGINGS, RULES, Rule, default_rule
 from schedules.shortcuts import SHORTCUTS
@@ -198,8 +198,11 @@ class Options(ConstraintOptions, ModelOptions, DataOptions):
         return known[name](**given)
 
 
+UNSET = {each.name: each.default for each in fields(Options)}  # where a user leaves them out
+
+
 def options_from(values: dict[str, Any]) -> Options:
     """Names a misspelt option, and the one that was probably meant."""
     for name in values:
-        one_of("options", name, [each.name for each in fields(Options)])
+        one_of("options", name, UNSET)
     return Options(**values)

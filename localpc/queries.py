@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hardware.counting.ledger import Ledger
-from localpc.batches import checked_targets, checked_values
-from localpc.costs.counting import Counting
 from localpc.divergence import DivergenceError
+from localpc.engine.batches import checked_targets, checked_values
+from localpc.engine.counting import Counting
 from neurons.checks import instance, number, whole
 from neurons.plasticity import SGD
 from neurons.weights import Weights
-from schedules.compiler import Inference, Question, query_program
+from schedules.compiler import Question, query_program
 from schedules.constraints.fabric import Fabric
 from schedules.executor import Executor
+from schedules.inference import Inference
 from schedules.losses import Loss
 from schedules.program import Program, Slot
 

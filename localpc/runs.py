@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from localpc.batches import checked_inputs
 from localpc.data.dataset import Standardize
 from localpc.data.loading import Source
 from localpc.data.named.catalog import CATALOG
 from localpc.data.own.arrays import as_array
 from localpc.data.samples import SampleReader
-from localpc.fitting import Epoch, EpochSoFar, Score, score
+from localpc.engine.batches import checked_inputs
+from localpc.fitting import Epoch, EpochSoFar
 from localpc.network import Network
 from localpc.options import Options
+from localpc.scoring import Score, score
 from localpc.storage.folder import claimed
 from localpc.storage.run_format import read_run, write_run
 from localpc.trainer import Trainer

@@ -8,24 +8,25 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hardware.counting.ledger import Ledger
-from localpc import auditing
-from localpc.batches import Inputs, checked_inputs, checked_targets, smallest_batch
-from localpc.choices import choose_normalize, choose_optimizer, named
-from localpc.costs.counting import Counting
 from localpc.devices import choose_device
 from localpc.divergence import BLOW_UP
-from localpc.learner import Learner
+from localpc.engine import auditing
+from localpc.engine.batches import Inputs, checked_inputs, checked_targets, smallest_batch
+from localpc.engine.counting import Counting
+from localpc.engine.learner import Learner
 from localpc.network import Network, predictions
 from localpc.queries import Answer, Querying, Values
+from localpc.settings.choices import choose_normalize, choose_optimizer, named
 from neurons.checks import flag, instance, number, one_of, positive, whole
 from neurons.plasticity import Normalize, Optimizer
 from neurons.pointwise import stream_of
 from schedules.audit.report import LEVELS, Audit
-from schedules.compiler import Inference, prediction_program, training_program
+from schedules.compiler import prediction_program, training_program
 from schedules.constraints.base import Constraint
 from schedules.constraints.combining import Constraints
 from schedules.constraints.fabric import Fabric
 from schedules.executor import Executor
+from schedules.inference import Inference
 from schedules.losses import LOSSES, Loss, check_loss
 from schedules.program import Program
 from schedules.rules import RULES, Rule, default_rule

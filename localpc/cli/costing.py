@@ -12,13 +12,14 @@ import localpc
 from hardware.pricing.chips import DEFAULT_CHIP, known_chips, profile_path
 from localpc.cli.cost_tables import print_costs
 from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, fail, takes_options
-from localpc.costs.comparison import DEFAULTS, SAMPLES
+from localpc.cli.subjects import LEFT_TO_THE_RUN
+from localpc.costs.comparison import SAMPLES
 from localpc.costs.curves import checked_accuracy
 from neurons.paths import checked_output
 
 
 @explains_errors
-@takes_options(dict.fromkeys(DEFAULTS))  # None shows what was not given, and is the run's to say
+@takes_options(LEFT_TO_THE_RUN)
 def cost(
     run: Annotated[Path | None, typer.Argument(help="Folder written by train --out.")] = None,
     chip: Annotated[

@@ -12,14 +12,14 @@ from rich.table import Table
 
 import localpc
 from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, takes_options
-from localpc.cli.subjects import RunOrNone
-from localpc.costs.comparison import DEFAULTS, option_variants
+from localpc.cli.subjects import LEFT_TO_THE_RUN, RunOrNone
 from localpc.dynamics.diagnosis import MOST_SAMPLES, Diagnosis
 from localpc.dynamics.ensemble import Ensemble
 from localpc.dynamics.lengths import Lengths
 from localpc.dynamics.probes import some_samples
 from localpc.dynamics.trace import Trace
 from localpc.options import options_from
+from localpc.settings.variants import option_variants
 from neurons.checks import whole
 from neurons.paths import checked_output
 
@@ -57,7 +57,7 @@ def lengths(
 
 
 @explains_errors
-@takes_options(dict.fromkeys(DEFAULTS))  # None shows what was not given, and is the run's to say
+@takes_options(LEFT_TO_THE_RUN)
 def diagnose(
     run: RunOrNone = None,
     samples: Annotated[

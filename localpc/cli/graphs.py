@@ -19,7 +19,7 @@ from localpc.cli.plumbing import (
 from localpc.cli.subjects import RunOrNone, subject
 from localpc.graphs.tasks import HIDDEN_PARTS, TASKS
 from neurons.paths import checked_output
-from schedules.compiler import STARTS
+from schedules.inference import STARTS
 
 
 @explains_errors

@@ -1,9 +1,8 @@
 """One network under several rules and schedules, counted on real samples and priced on chips."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
 from functools import reduce
-from itertools import product
 from operator import add
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,35 +11,25 @@ import numpy as np
 
 from hardware.pricing.chips import DEFAULT_CHIP, Chip, known_chips, load_chip
 from hardware.pricing.estimate import estimate
-from localpc.constraint_options import ConstraintOptions
 from localpc.costs.curves import energy_curve
 from localpc.costs.report import Cost, CostReport, Counted
 from localpc.data.dataset import Dataset
 from localpc.data.feeding import Feed
-from localpc.data.named.catalog import CATALOG
 from localpc.fitting import training_batches
-from localpc.model_options import ModelOptions
 from localpc.network import Network
-from localpc.options import PRESETS, Options, options_from
+from localpc.options import Options, options_from
 from localpc.runs import Run, load
-from neurons.checks import one_of, whole
-from neurons.paths import user_path
-from schedules.rules import RULES
-from schedules.sweeps import SCHEDULES, Wave
+from localpc.settings.constraints import ConstraintOptions
+from localpc.settings.variants import (
+    SETTINGS_OF,
+    listed,
+    option_variants,
+    unset,
+)
+from neurons.checks import whole
+from schedules.sweeps import Wave
 
 SAMPLES = 32  # counted unless more are asked for, and the most that are held at once
-# What belongs to one choice, and so does not carry over to another.
-SETTINGS_OF = {
-    "optimizer": ("lr", "weight_decay", "momentum", "eps"),
-    "schedule": ("block_size", "repeats"),
-    "rule": (
-        *("schedule", "block_size", "repeats", "steps", "rate"),
-        *("state_momentum", "learn_from", "normalize", "clip"),
-        *("start", "query_steps", "beta", "nudging"),
-    ),
-}
-FIXED_BY_A_RUN = tuple(option.name for option in fields(ModelOptions))
-DEFAULTS = {option.name: option.default for option in fields(Options)}
 
 Chips: TypeAlias = str | Path | Chip | Sequence[str | Path | Chip]
 Saved: TypeAlias = str | Path | Run
@@ -62,7 +51,7 @@ def cost(
     chips = chosen_chips(chip)
     whole("samples", samples)
     saved = None if run is None else _opened(run)
-    counted_runs = [(other, _opened(other)) for other in _listed(beside, may_be_empty=True)]
+    counted_runs = [(other, _opened(other)) for other in listed(beside, may_be_empty=True)]
     if saved and saved.counted:
         counted_runs.insert(0, (run, saved))
     curves = [energy_curve(r, c, _name(given, r)) for given, r in counted_runs for c in chips]
@@ -76,7 +65,7 @@ def cost(
     variants, refused = _possible(variants, lambda variant: _checked_on(net, variant))
     chosen, left_out = list(variants.values()), skipped + refused
     if not net.graph.recurrent and all(variant.rule != "backprop" for variant in chosen):
-        plain = _defaults([*SETTINGS_OF["rule"], *(o.name for o in fields(ConstraintOptions))])
+        plain = unset([*SETTINGS_OF["rule"], *(o.name for o in fields(ConstraintOptions))])
         chosen.append(replace(first, rule="backprop", **plain).resolved())
         left_out = [reason for reason in left_out if not reason.startswith("backprop")]
     counts: dict[str, Counted] = {}
@@ -92,16 +81,7 @@ def cost(
 
 
 def chosen_chips(chip: Chips) -> list[Chip]:
-    return [load_chip(each) for each in _listed(known_chips() if chip == "all" else chip)]
-
-
-def _listed(given: Any, may_be_empty: bool = False) -> list[Any]:
-    if isinstance(given, str) and not user_path(given).exists():
-        return [name.strip() for name in given.split(",")]
-    many = isinstance(given, Sequence) and not isinstance(given, str)
-    if many and not (given or may_be_empty):
-        raise ValueError("cost: a list of chips, rules or schedules is empty; name at least one")
-    return list(given) if many else [given]
+    return [load_chip(each) for each in listed(known_chips() if chip == "all" else chip)]
 
 
 def _opened(run: Saved) -> Run:
@@ -110,28 +90,6 @@ def _opened(run: Saved) -> Run:
 
 def _name(given: Saved, run: Run) -> str:
     return str(run.options.rule) if isinstance(given, Run) else f"{given} ({run.options.rule})"
-
-
-def option_variants(saved: Run | None, given: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The options for each pairing of a rule and a schedule."""
-    base = DEFAULTS
-    if saved:
-        base = asdict(saved.options) | _defaults(("device", "precision", "route", "preset"))
-        # Users' own data may have moved.
-        for name in (*FIXED_BY_A_RUN, *(["data"] if base["data"] in CATALOG else [])):
-            if given.get(name, base[name]) != base[name]:
-                raise ValueError(f"{name}: the run has {base[name]!r}; leave out this or the run")
-        if preset := given.get("preset"):  # it fills in only what is left out
-            covered = PRESETS[one_of("preset", preset, PRESETS)]
-            base |= _defaults([*covered, "schedule", *SETTINGS_OF["schedule"], "momentum", "eps"])
-    variants = {}
-    for choice in _pairings(given):
-        changed = [
-            name for name in SETTINGS_OF if (given | choice).get(name, base[name]) != base[name]
-        ]
-        cleared = _defaults([setting for name in changed for setting in SETTINGS_OF[name]])
-        variants[", ".join(choice.values())] = base | cleared | given | choice
-    return variants
 
 
 def _possible(
@@ -154,19 +112,6 @@ def _checked_on(net: Network, variant: Options) -> Options:
     return variant
 
 
-def _pairings(given: dict[str, Any]) -> Iterator[dict[str, str]]:
-    lists = {
-        option: [one_of(option, name, known) for name in _listed(given[option])]
-        for option, known in (("rule", RULES), ("schedule", SCHEDULES))
-        if given.get(option) is not None
-    }
-    return (dict(zip(lists, names, strict=True)) for names in product(*lists.values()))
-
-
-def _defaults(names: Sequence[str]) -> dict[str, Any]:
-    return {name: DEFAULTS[name] for name in names}
-
-
 def _count(options: Any, net: Network, data: Dataset, samples: int) -> Counted:
     trainer, rng = options.trainer(net), np.random.default_rng(options.seed)
     chosen = data.train[rng.permutation(len(data.train))[:samples]]
@@ -176,7 +121,7 @@ def _count(options: Any, net: Network, data: Dataset, samples: int) -> Counted:
     return Counted(
         replace(
             options,
-            **{"schedule": "wave", **_defaults(SETTINGS_OF["schedule"])} if one_pass else {},
+            **{"schedule": "wave", **unset(SETTINGS_OF["schedule"])} if one_pass else {},
             steps=trainer.inference.steps,
             batch_size=min(options.batch_size, len(data.train)),
         ),

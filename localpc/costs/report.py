@@ -9,8 +9,8 @@ from hardware.counting.ledger import PHASES, Ledger
 from hardware.pricing.chips import UNKNOWN, Range
 from hardware.pricing.estimate import Estimate
 from localpc.costs.curves import Curve, Point
-from localpc.csv_files import write_csv
 from localpc.options import Options
+from localpc.output.csv_files import write_csv
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

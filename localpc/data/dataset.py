@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from localpc.batches import check_labels
+from localpc.engine.batches import check_labels
 from neurons.checks import flag, instance, number, settle, whole
 from neurons.layers import Shape
 

@@ -1,7 +1,7 @@
 """Standardised batches of a split, made on the device that will compute with them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from neurons.cuda.gpu import open_gpu
 from neurons.cuda.samples import Samples
 
 Augmentation = Callable[[NDArray[Any], np.random.Generator], NDArray[Any]]
+Batches: TypeAlias = Iterable[tuple[Any, NDArray[Any]]]
 
 
 class Feed:

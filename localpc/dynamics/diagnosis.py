@@ -8,7 +8,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from localpc.batches import Inputs, smallest_batch
 from localpc.dynamics import advice
 from localpc.dynamics.norms import Norm, norms
 from localpc.dynamics.probes import record
@@ -22,6 +21,7 @@ from localpc.dynamics.starvation import Starved, arrivals, starved, steps_to_fee
 from localpc.dynamics.stepping import Stepper
 from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace, spread_steps
+from localpc.engine.batches import Inputs, smallest_batch
 from localpc.trainer import Trainer
 from neurons.checks import whole
 from schedules.sweeps import SCHEDULES, Schedule

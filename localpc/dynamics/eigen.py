@@ -10,24 +10,7 @@ import numpy as np
 
 from localpc.dynamics.trace import Floats
 
-CHECKS = (
-    1,
-    2,
-    3,
-    4,
-    6,
-    8,
-    12,
-    16,
-    24,
-    32,
-    48,
-    64,
-    96,
-    128,
-    192,
-    256,
-)
+CHECKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 MOST_NUMBERS = 1e8  # in the basis, unless that would leave fewer than `FEWEST_VECTORS`
 FEWEST_VECTORS = 16
 EXHAUSTED = 1e-5  # a new direction this small beside the map's size is rounding

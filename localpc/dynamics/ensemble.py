@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from localpc.choices import choose_normalize, option
 from localpc.devices import DEVICES
 from localpc.dynamics.probes import record
 from localpc.dynamics.stepping import Stepper
 from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace
 from localpc.network import Network
+from localpc.settings.choices import choose_normalize, option
 from localpc.trainer import Trainer
 from neurons.activations import ACTIVATIONS, as_activation
 from neurons.checks import number, one_of, positive, settle, whole
 from neurons.graph import Graph, chain
 from neurons.layers import Dense
-from schedules.compiler import Inference
+from schedules.inference import Inference
 from schedules.rules import RULES
 from schedules.sweeps import SCHEDULES
 

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from localpc.csv_files import write_csv
 from localpc.dynamics.ensemble import Ensemble
 from localpc.dynamics.theory import predict
 from localpc.dynamics.trace import Trace, chosen_steps, spread_steps
+from localpc.output.csv_files import write_csv
 from neurons.checks import flag, one_of
 
 if TYPE_CHECKING:

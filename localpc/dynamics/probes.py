@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from localpc.batches import Inputs
 from localpc.data.dataset import Dataset
 from localpc.dynamics.stepping import Stepper
 from localpc.dynamics.subject import Subject
 from localpc.dynamics.trace import Trace, chosen_steps
+from localpc.engine.batches import Inputs
 from localpc.fitting import Watcher
 from localpc.trainer import Trainer
 from neurons.checks import whole

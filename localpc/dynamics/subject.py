@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from localpc.batches import Inputs, checked_inputs, checked_targets, smallest_batch
-from localpc.learner import Learner
+from localpc.engine.batches import Inputs, checked_inputs, checked_targets, smallest_batch
+from localpc.engine.learner import Learner
 from localpc.network import Network
 from localpc.trainer import Trainer
 from neurons.backend import DeviceBatch
@@ -15,11 +15,11 @@ from neurons.checks import instance
 from neurons.graph import Graph
 from neurons.layout import public_batch, stored_shape
 from neurons.plasticity import SGD
-from schedules.compiler import Inference
 from schedules.constraints.combining import Constraints
 from schedules.constraints.fabric import Fabric
 from schedules.constraints.feedback import RandomFeedback
 from schedules.executor import Learning
+from schedules.inference import Inference
 from schedules.losses import Loss
 from schedules.site import Site
 from schedules.sweeps import Wave

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from localpc.csv_files import write_csv
 from localpc.divergence import BLOW_UP
+from localpc.output.csv_files import write_csv
 from neurons.checks import one_of, whole
 from neurons.graph import Graph
 

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from localpc.pytorch.exporting import ATTRIBUTES, MaskedLinear, TorchGraph
 from localpc.trainer import Trainer
 from neurons.plasticity import SGD, AdamW
-from schedules.compiler import PASSES, Inference
+from schedules.inference import PASSES, Inference
 from schedules.losses import CrossEntropy, SquaredError
 from schedules.rules import IPC, PC, Backprop, Meta, Nudge
 from schedules.sweeps import Wave

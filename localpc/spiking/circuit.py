@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from localpc.batches import checked_inputs, checked_targets
 from localpc.divergence import BLOW_UP, DivergenceError
+from localpc.engine.batches import checked_inputs, checked_targets
 from localpc.spiking.building import Builder
 from localpc.spiking.codes import Code, Rate
 from localpc.spiking.counting import Tally

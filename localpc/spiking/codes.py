@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from localpc.choices import named
+from localpc.settings.choices import named
 from neurons.checks import number, positive, settle, whole
 
 # For a sample. From 10,000, Brian2 rounds a sample's first tick to the end of the one before.

@@ -3,8 +3,8 @@
 from dataclasses import fields
 from typing import Any
 
-from localpc.data.options import DataOptions
-from localpc.options import Options, options_from
+from localpc.options import UNSET, Options, options_from
+from localpc.settings.data import DataOptions
 
 TAKEN = (
     *(option.name for option in fields(DataOptions)),
@@ -30,7 +30,7 @@ FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
     "locality": (("module", "none"), "a circuit's errors return through the forward synapses"),
     "device": (("cpu", "auto"), "Brian2 runs the circuit on the CPU"),
 }
-OTHERS = {option.name: option.default for option in fields(Options) if option.name not in TAKEN}
+OTHERS = {name: value for name, value in UNSET.items() if name not in TAKEN}
 
 
 def spiking_options(given: dict[str, Any]) -> Options:

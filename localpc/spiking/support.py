@@ -18,17 +18,7 @@ MOST_SYNAPSES = 10_000_000  # Brian2 keeps several arrays with an entry for each
 SCHEDULES = (Blocked, Jacobi, TopDown, Alternating, Wave)
 OPTIMIZER_SETTINGS = ("lr", "weight_decay", "momentum", "betas", "eps")
 # What a trainer holds that decides how its results are computed, and not what they are.
-HOW = (
-    "net",
-    "locality",
-    "seed",
-    "device",
-    "precision",
-    "shortcuts",
-    "shortened",
-    "locality",
-    "seed",
-)
+HOW = ("net", "locality", "seed", "device", "precision", "shortcuts", "shortened")
 
 
 def check_supported(trainer: Trainer) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from localpc.spiking.codes import MOST_TICKS, Code
 from localpc.spiking.equations import DYNAMICS
 from neurons.graph import Graph
-from schedules.compiler import Inference
+from schedules.inference import Inference
 from schedules.sweeps import Group
 
 

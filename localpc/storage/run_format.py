@@ -17,7 +17,6 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load as from_safetensors
 from safetensors.numpy import save as to_safetensors
 
-from localpc.costs.ledger_format import describe_ledger, rebuild_ledger
 from localpc.data.dataset import Standardize
 from localpc.fitting import Epoch, EpochSoFar
 from localpc.graph_format import describe, rebuild
@@ -25,6 +24,7 @@ from localpc.network import Network
 from localpc.options import options_from
 from localpc.storage.folder import write_whole
 from localpc.storage.learning_curves import curves_png, history_csv
+from localpc.storage.ledger_format import describe_ledger, rebuild_ledger
 from localpc.version import __version__
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ import numpy as np
 
 from localpc.data.dataset import Dataset
 from localpc.data.feeding import Feed
-from localpc.data.options import DataOptions
 from localpc.divergence import DivergenceError
 from localpc.fitting import batch_starts
 from localpc.memory.needs import check_run_fits
+from localpc.settings.data import DataOptions
 from localpc.storage.folder import claimed
 from localpc.sweeps.grid import Job, blamed_on, identity
 from localpc.trainer import Trainer

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from neurons.graph import Graph
 from neurons.plasticity import Optimizer
-from schedules.compiler import Inference
+from schedules.inference import Inference
 from schedules.program import Compute, Slot
 from schedules.site import Site
 

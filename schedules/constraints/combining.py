@@ -8,8 +8,8 @@ from typing import Any
 
 from neurons.checks import instance
 from neurons.graph import Graph, Placed
-from schedules.compiler import Inference
 from schedules.constraints.base import Channel, Constraint, Synapses
+from schedules.inference import Inference
 from schedules.program import Compute, Operation, Program
 from schedules.rules import Meta
 from schedules.site import Site

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from neurons.checks import number, whole
 from neurons.graph import Graph
-from schedules.compiler import Inference
 from schedules.constraints.base import Channel, Constraint
+from schedules.inference import Inference
 from schedules.program import Compute
 
 

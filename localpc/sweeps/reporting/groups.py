@@ -3,21 +3,21 @@
 import statistics
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from hardware.pricing.chips import Chip
 from localpc.costs.curves import Curve, energy_curve
 from localpc.fitting import Epoch
-from localpc.options import Options
+from localpc.options import UNSET, Options
 from localpc.runs import load
 from localpc.sweeps.grid import NOT_THE_EXPERIMENT, identity
 from localpc.sweeps.labels import describe
 from localpc.sweeps.records import Record
 
 EPOCHS = ("last", "validation")
-SETTINGS = [each.name for each in fields(Options) if each.name not in (*NOT_THE_EXPERIMENT, "seed")]
+SETTINGS = [name for name in UNSET if name not in (*NOT_THE_EXPERIMENT, "seed")]
 Item = TypeVar("Item")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hardware.pricing.chips import DEFAULT_CHIP, Chip, Range, load_chip
-from localpc.csv_files import write_csv
+from localpc.output.csv_files import write_csv
 from localpc.sweeps.records import read_record, read_records
 from localpc.sweeps.reporting import pages, tables
 from localpc.sweeps.reporting.comparisons import Comparison, comparisons_of

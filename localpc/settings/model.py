@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from localpc.choices import option
 from localpc.graphs.rewiring import POOLS, rewire
 from localpc.graphs.topologies import CONNECTIONS
 from localpc.models import MODELS, build, checked_wiring, model_path
 from localpc.network import Network
+from localpc.settings.choices import option
 from neurons.activations import ACTIVATIONS
 from neurons.checks import one_of, positive
 from neurons.layers import Shape

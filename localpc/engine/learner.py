@@ -12,10 +12,10 @@ from neurons.backend import Tape
 from neurons.plasticity import Normalize, Optimizer, Plasticity
 from neurons.pointwise import stream_of
 from neurons.weights import Weights
-from schedules.compiler import Inference
 from schedules.computing import Computer
 from schedules.constraints.fabric import Fabric
 from schedules.executor import Learning, Outcome
+from schedules.inference import Inference
 from schedules.losses import Loss
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from localpc.choices import option
+from localpc.settings.choices import option
 from neurons.checks import one_of, share
 from schedules.audit.report import LEVELS
 from schedules.constraints.base import Constraint

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from localpc.choices import option
 from localpc.data.dataset import Augment, Dataset, checked_share
 from localpc.data.loading import FROM_PYTHON, Source, check_name, load_data
 from localpc.data.named.catalog import CATALOG, Entry
+from localpc.settings.choices import option
 from neurons.checks import whole
 from neurons.paths import user_path
 

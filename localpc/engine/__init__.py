@@ -1,0 +1,1 @@
+"""The parts of a `Trainer` that users never name."""

@@ -1,0 +1,66 @@
+"""The layered networks that are known by name, for any input and number of classes."""
+
+from neurons.activations import Activation
+from neurons.graph import Graph, Module, Projection, chain
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Flatten,
+    Layer,
+    MaxPool,
+    Shape,
+)
+
+# Channels of 3x3 convolutions. P: a 2x2 max pool follows. U: unpadded.
+VGGS = {
+    "vgg5": "128P 256P 512P 512P",  # Pinchetti et al. 2024
+    "vgg7": "128P 128 256P 256U 512P 512U",  # the same
+    "vgg9": "128P 128 256P 256 512P 512 512P 512",  # Goemaere et al. 2025
+    "vgg11": "64P 128P 256 256P 512 512P 512 512P",  # Simonyan and Zisserman 2015
+    "vgg13": "64 64P 128 128P 256 256P 512 512P 512 512P",  # the same
+}
+
+
+def mlp(shape: Shape, widths: list[int], classes: int, activation: Activation) -> Graph:
+    layers: list[Layer] = [Flatten()] if len(shape) > 1 else []
+    for width in widths:
+        layers += [Dense(width), activation]
+    return chain(shape, [*layers, Dense(classes)])
+
+
+def vgg(shape: Shape, plan: str, classes: int, activation: Activation) -> Graph:
+    layers: list[Layer] = []
+    for entry in plan.split():
+        layers += [Conv(int(entry.rstrip("PU")), 3, padding=0 if "U" in entry else 1), activation]
+        if "P" in entry:
+            layers.append(MaxPool(2))
+    return chain(shape, [*layers, Flatten(), Dense(classes)])
+
+
+def resnet18(shape: Shape, classes: int, activation: Activation) -> Graph:
+    """He et al. 2016, with the 3x3 stem for small images. A shortcut is a second projection."""
+    modules, projections = [Module("input")], []
+
+    def connect(source: str, target: str, channels: int, kernel: int = 3, stride: int = 1) -> None:
+        convolution = Conv(channels, kernel, stride, kernel // 2, bias=False)
+        projections.append(Projection(source, target, [convolution, BatchNorm()]))
+
+    modules.append(Module("stem", [activation]))
+    connect("input", "stem", 64)
+    strides = (1, 1, 2, 1, 2, 1, 2, 1)
+    for index, stride in enumerate(strides):
+        source, channels = modules[-1].name, 64 * 2 ** (index // 2)
+        middle, end = f"block{index + 1}a", f"block{index + 1}b"
+        modules += [Module(middle, [activation]), Module(end, [activation])]
+        connect(source, middle, channels, stride=stride)
+        connect(middle, end, channels)
+        if stride == 1:
+            projections.append(Projection(source, end))
+        else:
+            connect(source, end, channels, kernel=1, stride=stride)
+    last_map = -(-shape[1] // 8), -(-shape[2] // 8)
+    modules[-1] = Module(end, [activation, AvgPool(last_map), Flatten()])
+    projections.append(Projection(end, "output", [Dense(classes)]))
+    return Graph(shape, [*modules, Module("output")], projections)
