@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
 from localpc.cli.subjects import RunOrNone, subject
+from localpc.output import terminal
 from neurons.checks import one_of
 from schedules.audit.report import LEVELS, Audit, Finding
 
@@ -42,7 +41,7 @@ def audit(
 
 
 def _print(result: Audit) -> None:
-    console = Console(markup=False, highlight=False)
+    console = terminal.console()
     console.print(f"level {result.level}: {MEANINGS[result.level]}")
     kinds: dict[tuple[str, str], list[Finding]] = {}
     for finding in result.findings:
@@ -52,10 +51,8 @@ def _print(result: Audit) -> None:
         console.print(f"  to remove it, {found[0].remedy}")
     console.print(f"\nphases: {result.phases_per_step} a step, {result.phases} a batch")
     names = list(dict.fromkeys(name for held in result.holds.values() for name in held))
-    table = Table("phases held", *names, box=None, pad_edge=False)
-    for module, held in result.holds.items():
-        table.add_row(module, *(str(held.get(name, "")) for name in names))
-    console.print(table)
+    rows = ((m, *(str(held.get(n, "")) for n in names)) for m, held in result.holds.items())
+    console.print(terminal.table(("phases held", *names), rows))
     if trial := result.perturbation:
         console.print(
             f"\nperturbation: in {trial.trials} trials, {trial.breaches} of {trial.shielded} "

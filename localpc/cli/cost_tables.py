@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
 from hardware.pricing.chips import UNKNOWN, Range
 from hardware.pricing.estimate import CATEGORIES
 from localpc.costs.curves import Curve
 from localpc.costs.report import TASKS, Cost, CostReport
+from localpc.output import terminal
 
 PREFIXES = {1e6: "M", 1e3: "k", 1: "", 1e-3: "m", 1e-6: "u", 1e-9: "n", 1e-12: "p"}
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
 def print_costs(report: CostReport, accuracy: float | None) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = terminal.console()
     console.print(f"For one sample of {report.subject}")
     for _, group in groupby(report.costs, key=lambda cost: id(cost.training.chip)):
         costs = list(group)
@@ -41,12 +41,14 @@ def _mid(value: Range | str | None, unit: str = "J") -> str:
 def _table(report: CostReport, costs: Sequence[Cost]) -> Table:
     """A column for each rule and schedule, which keeps it narrow."""
     columns = [_column(report, cost) for cost in costs]
-    headers = (Column(c.counted.label, justify="right", overflow="fold") for c in costs)
-    table = Table(Column("", no_wrap=True), *headers, box=None, pad_edge=False)
-    for name in columns[0]:
-        cells = [column[name] for column in columns]
-        if any(cells):
-            table.add_row(name, *(cell or "unknown" for cell in cells))
+    rows = (
+        (name, *(column[name] or "unknown" for column in columns))
+        for name in columns[0]
+        if any(column[name] for column in columns)
+    )
+    labels = [cost.counted.label for cost in costs]
+    table = terminal.table(("", *labels), rows, numbers=labels)
+    table.columns[0].no_wrap = True
     return table
 
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 import localpc
-from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, takes_options
+from localpc.cli.files import FigureFile, checked_outputs, save_figure
+from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
 from localpc.cli.subjects import LEFT_TO_THE_RUN, RunOrNone
 from localpc.dynamics.diagnosis import MOST_SAMPLES, Diagnosis
 from localpc.dynamics.ensemble import Ensemble
@@ -19,11 +18,10 @@ from localpc.dynamics.lengths import Lengths
 from localpc.dynamics.probes import some_samples
 from localpc.dynamics.trace import Trace
 from localpc.options import options_from
+from localpc.output import terminal
 from localpc.settings.variants import option_variants
 from neurons.checks import whole
-from neurons.paths import checked_output
 
-FigureFile = Annotated[Path | None, typer.Option(help="Draw to this .png, .svg or .pdf.")]
 CsvFile = Annotated[Path | None, typer.Option(help="Write the recorded lengths to this file.")]
 SLOW = 1e11  # multiplications of a simulation
 COLUMNS = {"states": "state", "errors": "error", "updates": "gradient"}
@@ -39,7 +37,7 @@ def lengths(
     **options: Any,
 ) -> None:
     """Set the mean-field theory of a random chain beside the engine's simulation."""
-    figure, csv = _checked_files(figure, csv)
+    files = checked_outputs(figure=figure, csv=csv)
     chain = Ensemble(**options)
     if simulate and 2 * chain.steps * chain.layers * chain.samples * chain.width**2 > SLOW:
         typer.echo(
@@ -47,9 +45,9 @@ def lengths(
         )
     result = localpc.lengths(simulate=simulate, **options)
     if figure:
-        result.figure().savefig(figure, dpi=150)
+        save_figure(result.figure(), files["figure"])
     if csv:
-        result.write_csv(csv)
+        result.write_csv(files["csv"])
     if as_json:
         typer.echo(json.dumps(result.as_dict(), allow_nan=False))
     else:
@@ -69,7 +67,7 @@ def diagnose(
     **options: Any,
 ) -> None:
     """Predict whether inference diverges or starves a module, for a run or the options of train."""
-    figure, csv = _checked_files(figure, csv)
+    files = checked_outputs(figure=figure, csv=csv)
     most = MOST_SAMPLES if samples is None else whole("samples", samples)
     saved = None if run is None else localpc.load(run)
     given = {name: value for name, value in options.items() if value is not None}
@@ -91,22 +89,14 @@ def diagnose(
         f"{inference.rate:g}, {result.samples} samples"
     )
     if figure:
-        result.trace.figure(title).savefig(figure, dpi=150)
+        save_figure(result.trace.figure(title), files["figure"])
     if csv:
-        result.trace.write_csv(csv)
+        result.trace.write_csv(files["csv"])
     if as_json:
         typer.echo(json.dumps(result.as_dict(), allow_nan=False))
     else:
         typer.echo(title)
         _print_diagnosis(result)
-
-
-def _checked_files(figure: Path | None, csv: Path | None) -> tuple[Path | None, Path | None]:
-    figure = figure and checked_output("figure", figure, PICTURES)
-    csv = csv and checked_output("csv", csv)
-    if figure and csv and figure.resolve() == csv.resolve():
-        raise ValueError("--figure and --csv name one file; give each its own")
-    return figure, csv
 
 
 def _print_lengths(result: Lengths) -> None:
@@ -162,13 +152,8 @@ def _print_last_step(traces: dict[str, Trace]) -> None:
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"  # an ellipsis would hide an exponent
-    for row in rows:
-        table.add_row(*map(_cell, row))
     typer.echo()
-    Console(markup=False, highlight=False).print(table)
+    terminal.console().print(terminal.table(headings, (map(_cell, row) for row in rows)))
 
 
 def _cell(value: str | float | None, digits: int = 3) -> str:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import localpc
+from localpc.cli.files import checked_outputs, save_figure
 from localpc.cli.plumbing import (
-    PICTURES,
     DeviceFlag,
     JsonFlag,
     RunFolder,
@@ -18,7 +18,6 @@ from localpc.cli.plumbing import (
 )
 from localpc.cli.subjects import RunOrNone, subject
 from localpc.graphs.tasks import HIDDEN_PARTS, TASKS
-from neurons.paths import checked_output
 from schedules.inference import STARTS
 
 
@@ -44,7 +43,7 @@ def query(
     as_json: JsonFlag = False,
 ) -> None:
     """Ask a trained graph to classify, generate, complete, denoise or recall."""
-    figure = figure and checked_output("figure", figure, PICTURES)
+    figure = checked_outputs(figure=figure).get("figure")
     settling = {
         "steps": steps,
         "rate": rate,
@@ -55,8 +54,8 @@ def query(
     given: Any = {name: value for name, value in settling.items() if value is not None}
     given |= {"samples": samples, "hide": hide, "noise": noise, "with_labels": with_labels}
     result = localpc.query(run, task, data_dir=data_dir, device=device, seed=seed, **given)
-    figure = figure or checked_output("figure", run / f"{task}.png")
-    result.figure().savefig(figure, dpi=150)
+    figure = figure or checked_outputs(figure=run / f"{task}.png")["figure"]
+    save_figure(result.figure(), figure)
     if as_json:
         typer.echo(json.dumps(result.as_dict() | {"figure": str(figure)}))
         return
@@ -79,6 +78,7 @@ def draw(
     **options: Any,
 ) -> None:
     """Draw a network's graph and its block matrix."""
-    figure = checked_output("figure", figure, PICTURES)
-    localpc.draw(subject(run, typed_options(context, options))[1]).savefig(figure, dpi=150)
+    figure = checked_outputs(figure=figure)["figure"]
+    _, net = subject(run, typed_options(context, options))
+    save_figure(localpc.draw(net), figure)
     typer.echo(json.dumps({"figure": str(figure)}) if as_json else f"saved to {figure}")

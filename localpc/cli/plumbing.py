@@ -10,13 +10,16 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
+from hardware.pricing.chips import known_chips
 from localpc.options import Options
 
 Command: TypeAlias = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
 RunFolder = Annotated[Path, typer.Argument(help="Folder written by train --out.")]
+ChipsFlag = Annotated[
+    str, typer.Option(help=f"all, TOML files, or some of {', '.join(known_chips())}.")
+]
 DeviceFlag = Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")]
-PICTURES = (".png", ".svg", ".pdf")
 
 
 def takes_options(

@@ -1,13 +1,11 @@
 """The progress bar of `localpc train`."""
 
-from types import TracebackType
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from localpc.data.dataset import Dataset
 from localpc.fitting import Epoch, Watcher
 from localpc.options import Options
+from localpc.output import terminal
 from localpc.trainer import Trainer
 from schedules.sweeps import Wave
 
@@ -18,23 +16,19 @@ class TrainingProgress(Watcher):
     """Writes to standard error, which leaves standard output to the result."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-        self._bar = Progress(
+        self._bar = terminal.progress_bar(
             TextColumn("epoch {task.fields[epoch]}/{task.fields[epochs]}"),
             BarColumn(),
             TaskProgressColumn(),
             TimeRemainingColumn(),
             TextColumn("left  {task.description}"),
-            console=self._console,
-            transient=True,
-            refresh_per_second=4,
-            disable=not self._console.is_terminal,
         )
+        self._console = self._bar.console
 
     def __enter__(self) -> "TrainingProgress":
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Column, Table
 
 import localpc
 from hardware.pricing.chips import DEFAULT_CHIP
+from localpc.cli.files import checked_outputs
 from localpc.cli.plumbing import JsonFlag, explains_errors, fail
+from localpc.output import terminal
 from localpc.sweeps.reporting.tables import WORDS, Section
-from neurons.paths import checked_output, user_path
+from neurons.paths import user_path
 
 UNFOLDED = 160  # columns, for output that goes to a file
 
@@ -34,10 +34,7 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Group runs that differ only in their seed, and give their accuracies and U tests."""
-    asked = {"csv": csv, "markdown": markdown, "html": html}
-    files = {form: checked_output(form, file) for form, file in asked.items() if file}
-    if len({file.resolve() for file in files.values()}) < len(files):
-        fail("two of --csv, --markdown and --html name one file; give each its own")
+    files = checked_outputs(csv=csv, markdown=markdown, html=html)
     if figures and user_path(figures).is_file():
         fail(f"figures: {figures} is a file; name a folder")
     result = localpc.report(folder, epoch=epoch, against=against, chip=chip)
@@ -55,19 +52,12 @@ def report(
 
 
 def _print(section: Section, gap: bool) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = terminal.console()
     if not console.is_terminal:
         console.width = UNFOLDED
     console.print("\n" * gap + section.title, style="bold")
     if section.rows:
-        # Cells fold, since a number that was cut short would be a wrong one.
-        columns = (
-            Column(name, justify="left" if name in WORDS else "right", overflow="fold")
-            for name in section.rows[0]
-        )
-        table = Table(*columns, box=None, pad_edge=False)
-        for row in section.rows:
-            table.add_row(*row.values())
-        console.print(table)
+        headings, rows = list(section.rows[0]), (row.values() for row in section.rows)
+        console.print(terminal.table(headings, rows, numbers=set(headings) - set(WORDS)))
     for note in section.notes:
         console.print(note, style="dim", soft_wrap=True)

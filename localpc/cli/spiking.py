@@ -8,21 +8,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Column, Table
 
 import localpc
-from hardware.pricing.chips import known_chips
 from localpc.cli.cost_tables import with_unit
-from localpc.cli.plumbing import PICTURES, JsonFlag, explains_errors, fail, takes_options
+from localpc.cli.files import checked_outputs, save_figure
+from localpc.cli.plumbing import ChipsFlag, JsonFlag, explains_errors, fail, takes_options
 from localpc.costs.comparison import chosen_chips
+from localpc.output import terminal
 from localpc.spiking.bridge import TARGETS
 from localpc.spiking.codes import CODES
 from localpc.spiking.options import DEFAULTS, OTHERS, SWEEPS
 from localpc.spiking.pricing import Priced, price
 from localpc.spiking.training import SpikingEpoch, SpikingRun
-from neurons.paths import checked_output
 
 
 def _spikes(about: str) -> Any:
@@ -39,9 +36,7 @@ def spike(
     target: Annotated[
         str, _spikes(f"Brian2's code: {' or '.join(TARGETS)}, which needs a C++ compiler.")
     ] = "numpy",
-    chip: Annotated[
-        str, typer.Option(help=f"all, TOML files, or some of {', '.join(known_chips())}.")
-    ] = "all",
+    chip: ChipsFlag = "all",
     figure: Annotated[
         Path | None,
         typer.Option(help="Draw the raster to this .png, .svg or .pdf, not to a new raster.png."),
@@ -51,7 +46,7 @@ def spike(
 ) -> None:
     """Train a dense network in spikes inside Brian2, draw a raster, and price the spikes."""
     chips = chosen_chips(chip)
-    figure = figure and checked_output("figure", figure, PICTURES)
+    figure = checked_outputs(figure=figure).get("figure")
     if figure and code == "rate":
         fail("figure: the rate code has no spikes to draw; leave it out, or use another --code")
     settings = {"threshold": threshold, "error_threshold": error_threshold, "patience": patience}
@@ -65,7 +60,7 @@ def spike(
     else:
         _print(run, priced)
     if figure:
-        run.raster().savefig(figure, dpi=150)
+        save_figure(run.raster(), figure)
         typer.echo(f"raster saved to {figure}", err=as_json)
 
 
@@ -75,7 +70,8 @@ def _raster_names() -> Iterator[Path]:
 
 
 def _train(**arguments: Any) -> SpikingRun:
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    bar = terminal.progress_bar()
+    console = bar.console
 
     def report(epoch: SpikingEpoch) -> None:
         passes = {"train": epoch.training, "validation": epoch.validation, "test": epoch.test}
@@ -88,7 +84,7 @@ def _train(**arguments: Any) -> SpikingRun:
             console.print(f"learning inside Brian2, in {total:,} updates of one sample")
         bar.update(task, completed=done, total=total)
 
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    with bar:
         task = bar.add_task("learning", total=None)
         return localpc.spike(after_sample=advance, after_epoch=report, **arguments)
 
@@ -119,7 +115,7 @@ def _record(run: SpikingRun, priced: Priced | None, code: str, figure: Path | No
 
 
 def _print(run: SpikingRun, priced: Priced | None) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = terminal.console()
     o = run.options
     console.print(f"{o.model} on {o.data}, by rule {o.rule} inside Brian2")
     console.print(f"test accuracy: {run.test_accuracy:.2%}")
@@ -133,9 +129,7 @@ def _print(run: SpikingRun, priced: Priced | None) -> None:
         f"a prediction: {run.prediction.spikes_per_sample:,.0f} spikes, {events['prediction']} "
         "synaptic events\n"
     )
-    headers = ("training", "low", "high", "backprop", "prediction")
-    columns = (Column(header, justify="right") for header in headers)
-    table = Table("Energy for a sample", *columns, box=None, pad_edge=False)
+    headings, rows = ("training", "low", "high", "backprop", "prediction"), []
     for each in priced.chips:
         training, backprop, prediction = (
             each[task].energy_j for task in ("training", "backprop", "prediction")
@@ -145,8 +139,8 @@ def _print(run: SpikingRun, priced: Priced | None) -> None:
             *(energy and energy.mid for energy in (backprop, prediction)),
         )
         cells = ("unknown" if amount is None else with_unit(amount, "J") for amount in amounts)
-        table.add_row(each["training"].chip.name, *cells)
-    console.print(table, "")
+        rows.append((each["training"].chip.name, *cells))
+    console.print(terminal.table(("Energy for a sample", *headings), rows, numbers=headings), "")
     for each in priced.chips:
         estimate = each["training"]
         if remarks := list(_remarks(estimate)):

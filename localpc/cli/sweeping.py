@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.table import Column, Table
 
 import localpc
 from localpc.cli.plumbing import JsonFlag, explains_errors, fail
+from localpc.output import terminal
 
 
 @explains_errors
@@ -56,17 +55,18 @@ def sweep(
 
 
 def _print_plan(result: localpc.Sweep) -> None:
-    numbers = (Column(name, justify="right") for name in ("epochs left", "time"))
-    table = Table(Column("run", overflow="fold"), *numbers, box=None, pad_edge=False)
-    for run in result.runs:
-        time = "finished" if run.status == "skipped" else _duration(run.seconds or 0)
-        table.add_row(run.label, str(run.epochs_left), time)
-    Console(markup=False, emoji=False).print(table)
+    rows = (
+        (r.label, str(r.epochs_left), "finished" if r.status == "skipped" else _duration(r.seconds))
+        for r in result.runs
+    )
+    headings = ("run", "epochs left", "time")
+    terminal.console().print(terminal.table(headings, rows, numbers=headings[1:]))
     left = len(result.runs) - result.skipped
-    typer.echo(f"{left} to run, in about {_duration(result.seconds or 0)}")
+    typer.echo(f"{left} to run, in about {_duration(result.seconds)}")
 
 
-def _duration(seconds: float) -> str:
+def _duration(seconds: float | None) -> str:
+    seconds = seconds or 0.0
     for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.1f} {unit}"

@@ -5,11 +5,10 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
 import localpc
 from localpc.cli.plumbing import JsonFlag, explains_errors, fail, takes_options
+from localpc.output import terminal
 from localpc.with_torch import NOT_FOR_VALIDATION, VALIDATION_DEFAULTS
 
 
@@ -27,12 +26,12 @@ def validate(
         verdicts = {"passed": result.passed, "within_rounding": result.within_rounding}
         typer.echo(json.dumps({"max_relative_error": worst, **verdicts, **asdict(result)}))
     else:
-        table = Table("compared", "relative error", "largest in", box=None)
+        rows = []
         for c in result.comparisons:
             rounding = "" if c.rounding is None else f" (rounding {c.rounding:.0e})"
-            table.add_row(c.what, f"{c.error:.1e}{rounding}", c.worst)
+            rows.append((c.what, f"{c.error:.1e}{rounding}", c.worst))
         typer.echo(f"on {result.computed_on}")
-        Console(markup=False).print(table)
+        terminal.console().print(terminal.table(("compared", "relative error", "largest in"), rows))
         typer.echo(f"largest relative error {worst:.1e}, tolerance {result.tolerance:.0e}")
     if not result.within_rounding:
         fail("the engine and the reference differ by more than the tolerance, and than rounding")

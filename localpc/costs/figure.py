@@ -11,8 +11,18 @@ from hardware.pricing.chips import Range
 from hardware.pricing.estimate import CATEGORIES
 from localpc.costs.curves import Curve
 from localpc.costs.report import TASKS, Cost, CostReport
+from localpc.output.styles import (
+    AS_TYPED,
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    OPEN_AXES,
+    ORANGE,
+    whole_decades,
+)
 
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#999999")  # Okabe and Ito's, safe for colour blindness
+COLOURS = (BLUE, ORANGE, GREEN, GREY)  # of the categories
 FOOTNOTES = {
     "*": "Some terms are unknown and left out, so the true figure is higher.",
     "\N{DAGGER}": "One such chip cannot do this training as it stands: see the table's verdict.",
@@ -20,7 +30,7 @@ FOOTNOTES = {
 }
 
 
-@rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
+@rc_context(OPEN_AXES | AS_TYPED)
 def draw(report: CostReport) -> Figure:
     curves = [curve for curve in report.curves if curve.points[0].energy_j]
     marks = "".join(map(_marks, report.costs))
@@ -46,13 +56,7 @@ def _marks(cost: Cost) -> str:
 
 
 def _log_x(axes: Any, label: str) -> None:
-    axes.set(xscale="log", xlabel=label)
-    # Plain numbers: the default labels are mathtext, which is off so that names stay as typed.
-    axes.xaxis.set_major_formatter("{x:.0e}")
-    axes.xaxis.set_minor_formatter("")
-    if min(axes.dataLim.intervalx) > 0:
-        low, high = np.log10(axes.dataLim.intervalx)
-        axes.set_xlim(10 ** np.floor(low - 0.02), 10 ** np.ceil(high + 0.02))
+    whole_decades(axes, label, "{x:.0e}")
     axes.grid(axis="x", alpha=0.3)
 
 
@@ -62,7 +66,7 @@ def _legend_above(axes: Any) -> None:
 
 
 def _draw_energies(axes: Any, costs: Sequence[Cost]) -> None:
-    for task, offset, colour in zip(TASKS, (-0.15, 0.15), ("black", COLOURS[3]), strict=True):
+    for task, offset, colour in zip(TASKS, (-0.15, 0.15), (BLACK, GREY), strict=True):
         priced = {i: e for i, cost in enumerate(costs) if (e := getattr(cost, task).energy_j)}
         if priced:
             low, mid, high = np.transpose(list(priced.values()))

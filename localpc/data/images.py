@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import Console
 from rich.progress import track
 
 from localpc.data.files import Files
 from localpc.memory.host import check_data_fit
+from localpc.output import terminal
 from neurons.layers import Shape
 
 if TYPE_CHECKING:
@@ -106,6 +106,6 @@ def _opened(files: Files, name: str) -> Iterator["Image"]:
 
 
 def _with_bar(names: Sequence[str], doing: str) -> Iterable[str]:
-    console = Console(stderr=True)
+    console = terminal.console(stderr=True)
     shown = console.is_terminal and len(names) > 1000
     return track(names, doing, console=console, transient=True) if shown else names

@@ -8,12 +8,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from localpc.dynamics.trace import Floats, Trace
+from localpc.output.styles import (
+    OPEN_AXES,
+)
 
 SHOWN = {"states": "states", "errors": "errors", "updates": "weight gradients"}
 MOST_LINES = 4
 
 
-@rc_context({"axes.spines.top": False, "axes.spines.right": False})
+@rc_context(OPEN_AXES)
 def draw(title: str, simulated: Trace | None, theory: Trace | None = None) -> Figure:
     figure = Figure(figsize=(12, 6.5), layout="constrained")
     columns = figure.subplots(2, len(SHOWN)).T

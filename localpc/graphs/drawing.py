@@ -7,13 +7,19 @@ import numpy as np
 from hardware.wiring import SOURCE, TARGET, SparseWiring, wiring_of
 from localpc.graphs.matrices import unit_spans
 from localpc.network import Network
+from localpc.output.styles import (
+    BLUE,
+    GREEN,
+    PURPLE,
+    VERMILION,
+)
 from neurons.checks import instance
 from neurons.graph import Graph, Projection
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-COLOURS = {"forward": "#0072b2", "skip": "#009e73", "backward": "#d55e00", "within": "#cc79a7"}
+COLOURS = {"forward": BLUE, "skip": GREEN, "backward": VERMILION, "within": PURPLE}
 CELLS = 48  # along a sparse block; finer detail is averaged
 
 

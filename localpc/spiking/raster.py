@@ -6,12 +6,18 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from localpc.output.styles import (
+    AS_TYPED,
+    BLUE,
+    OPEN_AXES,
+    VERMILION,
+)
 from localpc.spiking.recording import Recording
 
-RISE, FALL, SHADE = "#d55e00", "#0072b2", "#ececec"  # the first two are Okabe and Ito's
+RISE, FALL, SHADE = VERMILION, BLUE, "#ececec"
 
 
-@rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
+@rc_context(OPEN_AXES | AS_TYPED)
 def draw(recording: Recording) -> Figure:
     """In the order that messages take: activity towards the output, then errors on the way back."""
     activity = [each for each in recording.populations if each.kind == "activity"]

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from localpc.fitting import Epoch
+from localpc.output.styles import (
+    BLUE,
+    GREEN,
+    VERMILION,
+)
 
 COLUMNS = [each.name for each in fields(Epoch) if each.name != "ledger"]
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-SPLITS = {"train": "#0072B2", "validation": "#009E73", "test": "#D55E00"}
+SPLITS = {"train": BLUE, "validation": GREEN, "test": VERMILION}
 
 
 def history_csv(history: Sequence[Epoch]) -> bytes:

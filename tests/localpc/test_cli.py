@@ -95,3 +95,17 @@ def test_without_torch_training_works_and_validate_names_the_remedy():
     )
     assert "test accuracy" in result.stdout
     assert result.stderr.strip().endswith('pip install ".[torch]"')
+
+
+def test_a_users_name_is_printed_as_it_was_typed(tmp_path):
+    model = tmp_path / "[bold]:cat:.toml"
+    model.write_text("[modules]\nv1 = 4")
+    assert model.name in run("train", "--model", model, "--epochs", 1).stderr
+
+
+def test_a_narrow_terminal_cuts_no_cell_short(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    for command in (["audit", "--no-perturb"], ["validate", "--batches", 1], ["chips"]):
+        printed = run(*command).stdout
+        assert printed
+        assert "\N{HORIZONTAL ELLIPSIS}" not in printed

@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, DownloadColumn, TextColumn, TimeRemainingColumn
+
+from localpc.output import terminal
 
 OFFLINE, MIRROR = "LOCALPC_OFFLINE", "LOCALPC_MIRROR"
 PATIENCE = 30  # seconds of silence from a server
@@ -54,11 +55,8 @@ class _Bar:
     """What pooch expects of a progress bar, drawn by rich."""
 
     def __init__(self, name: str) -> None:
-        console, self.total = Console(stderr=True), 0
         columns = TextColumn(name), BarColumn(), DownloadColumn(), TimeRemainingColumn()
-        self._bar = Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        )
+        self._bar, self.total = terminal.progress_bar(*columns), 0
         self._task = self._bar.add_task("", total=None)
 
     def __enter__(self) -> "_Bar":

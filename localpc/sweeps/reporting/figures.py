@@ -10,6 +10,18 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from localpc.output.styles import (
+    AS_TYPED,
+    BLACK,
+    BLUE,
+    GREEN,
+    OPEN_AXES,
+    ORANGE,
+    PURPLE,
+    SKY_BLUE,
+    VERMILION,
+    whole_decades,
+)
 from localpc.sweeps.labels import shown
 from localpc.sweeps.reporting.groups import Group, grouped
 
@@ -18,8 +30,7 @@ CAPTIONS = {
     "depth": "Accuracy against depth. A point is the mean over seeds, and its bar their range.",
     "energy": "Accuracy against energy. A point is an epoch, at the mean of the mid estimates.",
 }
-# Okabe and Ito's, safe for colour blindness.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY_BLUE, BLACK)
 MARKERS, DASHES = "os^vDPXp", ("-", "--", ":", "-.")
 MOST_LINES, MOST_PANELS = len(COLOURS) * len(DASHES), 36
 
@@ -27,7 +38,7 @@ Style: TypeAlias = dict[str, Any]
 Plot: TypeAlias = Callable[[Any, Sequence[Group], Style], None]
 
 
-@rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
+@rc_context(OPEN_AXES | AS_TYPED)
 def draw(groups: Sequence[Group]) -> dict[str, Figure]:
     looks = zip(itertools.product(DASHES, COLOURS), itertools.cycle(MARKERS))
     styles = {
@@ -107,9 +118,4 @@ def _by_energy(axes: Any, series: Sequence[Group], style: Style) -> None:
         ranges: list[Any] = [[p.energy_j for p in curve.points] for curve in group.energy_curves]
         _, joules, _ = np.mean(ranges, axis=0).T
         axes.plot(joules, _percent_by_epoch(group).mean(0), **style)
-    axes.set(xscale="log", xlabel=f"joules of training so far, on {series[0].chip.name}")
-    # Plain numbers: the default labels are mathtext, which is off so that names stay as typed.
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("")
-    low, high = np.log10(axes.dataLim.intervalx)
-    axes.set_xlim(10 ** np.floor(low - 0.02), 10 ** np.ceil(high + 0.02))
+    whole_decades(axes, f"joules of training so far, on {series[0].chip.name}", "{x:g}")

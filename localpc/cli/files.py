@@ -1,0 +1,35 @@
+"""The files that commands write."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from neurons.paths import user_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PICTURES = (".png", ".svg", ".pdf")
+FigureFile = Annotated[Path | None, typer.Option(help="Draw to this .png, .svg or .pdf.")]
+
+
+def checked_outputs(**given: Path | None) -> dict[str, Path]:
+    """Those that are given, by option. They are refused before the work, and not after it."""
+    files = {option: user_path(path) for option, path in given.items() if path}
+    takers: dict[Path, str] = {}
+    for option, file in files.items():
+        flag = option.replace("_", "-")
+        if file.is_dir():
+            raise IsADirectoryError(f"{flag}: {file} is a folder; name a file")
+        if not file.parent.is_dir():
+            raise FileNotFoundError(f"{flag}: there is no folder {file.parent}; make it first")
+        if option == "figure" and file.suffix.lower() not in PICTURES:
+            raise ValueError(f"{flag}: end the name {file.name!r} with {' or '.join(PICTURES)}")
+        if (other := takers.setdefault(file.resolve(), flag)) != flag:
+            raise ValueError(f"--{other} and --{flag} name one file; give each its own")
+    return files
+
+
+def save_figure(figure: "Figure", file: Path) -> None:
+    figure.savefig(file, dpi=150)
