@@ -33,8 +33,10 @@ class PlacedReference(Reference):
             if isinstance(layer, torch.nn.Conv2d):
                 layer.__class__ = torch.nn.Conv2d
 
-    def _tensors(self, x: Any, y: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        return x, torch.nn.functional.one_hot(y, CLASSES).float()
+    def _clamped(self, x: Any, y: Any) -> dict[str, torch.Tensor]:
+        """They are on the GPU already, and need no copy."""
+        targets = torch.nn.functional.one_hot(y, CLASSES).float()
+        return {self.graph.input: x, self.graph.output: targets}
 
 
 def torch_step(trainer: localpc.Trainer, x: torch.Tensor, y: torch.Tensor) -> Callable[[], None]:

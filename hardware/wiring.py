@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurons.graph import Placed
-from neurons.layers import Conv, Pool, Shape, Window
+from neurons.layers import ONE_PIXEL, Conv, Pool, Shape, Window
 from neurons.sparse import Sparse
 
-POINT = Window(kernel=(1, 1), stride=(1, 1), before=(0, 0), after=(0, 0))
 SOURCE, TARGET = 0, 1  # the two ends of a synapse
 
 
@@ -36,7 +35,7 @@ class Wiring:
 
     def __init__(self, placed: Placed) -> None:
         self.shapes = as_image(placed.input_shape), as_image(placed.output_shape)
-        window = placed.layer.window if isinstance(placed.layer, Conv | Pool) else POINT
+        window = placed.layer.window if isinstance(placed.layer, Conv | Pool) else ONE_PIXEL
         self.rows, self.columns = (self._axis(window, axis) for axis in (0, 1))
         self.links = len(self.rows.taps) * len(self.columns.taps)  # between two channels
         self.connections = self.links * self.shapes[SOURCE][0] * self.shapes[TARGET][0]

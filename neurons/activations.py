@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from neurons.checks import number, one_of, settle
 from neurons.layers import Layer
 
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+
 
 class Activation(Layer):
     """Acts on each unit alone. At a corner, the slope is that of the flatter side, as in torch."""

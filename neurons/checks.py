@@ -1,7 +1,8 @@
 """Argument checks, so that every description fails where it is made, in the same words."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -14,6 +15,14 @@ def one_of(what: str, name: object, known: Collection[str]) -> str:
         hint = f" (did you mean {close[0]!r}?)" if close else ""
         raise ValueError(f"{what}: unknown name {name!r}{hint}; choose from {', '.join(known)}")
     return name
+
+
+def several_of(what: str, names: str | Collection[str], known: Collection[str]) -> frozenset[str]:
+    """From a list, or a string with commas."""
+    if not isinstance(names, Collection):
+        raise TypeError(f"{what}: expected a list of names, got {names!r}")
+    listed = map(str.strip, names.split(",")) if isinstance(names, str) else names
+    return frozenset(one_of(what, name, known) for name in listed)
 
 
 def whole(what: str, value: object, at_least: int = 1) -> int:
@@ -74,3 +83,12 @@ def settle(description: object, **fields: object) -> None:
     """Store checked values in a frozen dataclass while it is being built."""
     for name, value in fields.items():
         object.__setattr__(description, name, value)
+
+
+@contextmanager
+def blamed_on(place: str, *others: type[Exception]) -> Iterator[None]:
+    """Says where bad input stands. A wrong type in a file is a bad value like any other."""
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError, *others) as error:
+        raise ValueError(f"{place}: {error}") from None

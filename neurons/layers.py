@@ -102,6 +102,9 @@ class Window:
         return (*image, *output[:2], *self.kernel, *self.stride, *self.before)
 
 
+ONE_PIXEL = Window(kernel=(1, 1), stride=(1, 1), before=(0, 0), after=(0, 0))  # a dense layer's
+
+
 @dataclass(frozen=True)
 class Conv(Weighted):
     """A two-dimensional convolution with zero padding."""

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from neurons.checks import blamed_on
+
 
 def read_toml(path: Path, kind: str, largest: int) -> dict[str, Any]:
     if path.stat().st_size > largest:
@@ -21,7 +23,5 @@ def read_toml(path: Path, kind: str, largest: int) -> dict[str, Any]:
 @contextmanager
 def opened_toml(what: str, path: Path, kind: str, largest: int) -> Iterator[dict[str, Any]]:
     """The file's tables. A bad value that is met while they are in use is blamed on the file."""
-    try:
+    with blamed_on(f"{what}: {path}"):
         yield read_toml(path, kind, largest)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise ValueError(f"{what}: {path}: {error}") from None

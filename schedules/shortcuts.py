@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import replace
 
-from neurons.checks import one_of
+from neurons.checks import several_of
 from schedules.program import (
     Apply,
     FeedBack,
@@ -190,8 +190,7 @@ def chosen_shortcuts(choice: bool | str | Collection[str]) -> tuple[str, ...]:
         return tuple(SHORTCUTS) if choice in (True, "all") else ()
     if not isinstance(choice, Collection):
         raise TypeError(f"shortcuts: expected True, False or a list of names, got {choice!r}")
-    names = [name.strip() for name in choice.split(",")] if isinstance(choice, str) else choice
-    wanted = {one_of("shortcuts", name, SHORTCUTS) for name in names}
+    wanted = several_of("shortcuts", choice, SHORTCUTS)
     return tuple(name for name in SHORTCUTS if name in wanted)
 
 

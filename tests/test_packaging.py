@@ -28,7 +28,7 @@ def test_every_file_that_is_not_python_is_listed_for_the_wheel():
     assert {file for file in FILES if file.suffix not in (".py", ".typed")} == listed
 
 
-def test_every_package_that_is_imported_is_declared():
+def test_the_packages_that_are_imported_are_those_that_are_declared():
     imported = set()
     for file in (file for file in FILES if file.suffix == ".py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -43,3 +43,4 @@ def test_every_package_that_is_imported_is_declared():
     assert {
         name for name in outside if not declared & set(map(str.lower, providers[name]))
     } == set()
+    assert declared <= {each.lower() for name in outside for each in providers[name]}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from localpc.graphs.blocks import Blocks, Part
-from neurons.checks import number, one_of, share, whole
+from neurons.checks import number, several_of, share, whole
 from neurons.sparse import MOST_CONNECTIONS, as_matrix
 
 # Whether each kind joins two different modules, from the steps between them, and from whether
@@ -24,11 +24,7 @@ WIDEST_LATERAL = 10_000  # units; a mask of every pair is built
 
 
 def chosen_connections(choice: str | Collection[str]) -> frozenset[str]:
-    """From a list, or a string with commas."""
-    names = [name.strip() for name in choice.split(",")] if isinstance(choice, str) else choice
-    if not isinstance(names, Collection):
-        raise TypeError(f"connections: expected a list of names, got {choice!r}")
-    return frozenset(one_of("connections", name, CONNECTIONS) for name in names)
+    return several_of("connections", choice, CONNECTIONS)
 
 
 def connected(parts: Mapping[str, Part], kinds: Collection[str]) -> Blocks:

@@ -10,7 +10,7 @@ from torch import nn
 from localpc.network import Network
 from localpc.pytorch.exporting import ATTRIBUTES, PLAIN
 from neurons.activations import HardTanh, LeakyReLU
-from neurons.checks import pair
+from neurons.checks import blamed_on, pair
 from neurons.graph import chain
 from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Layer, MaxPool, Shape, checked_shape
 
@@ -38,16 +38,12 @@ def from_torch(module: nn.Module, input_shape: Sequence[int], dtype: DTypeLike) 
             )
     layers, originals = [], list(_leaves(module))
     for index, original in enumerate(originals):
-        try:
+        with blamed_on(f"from_torch: layer {index} ({type(original).__name__})"):
             if original.state_dict() and original in originals[:index]:
                 raise ValueError("it is used twice, and modules cannot share weights; use a copy")
             layers.append(_layer(original, shape))
             _check_arrays(original, layers[-1], shape)
             shape = layers[-1].output_shape(shape)
-        except (ValueError, TypeError) as error:
-            raise ValueError(
-                f"from_torch: layer {index} ({type(original).__name__}): {error}"
-            ) from None
     net = Network(chain(input_shape, layers), dtype)
     if len(list(module.parameters())) != len(net.weights.learned):
         raise ValueError(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 from localpc.spiking.codes import Code, Graded, Ternary
 from neurons.activations import (
     SELU,
+    SELU_ALPHA,
+    SELU_SCALE,
     Activation,
     HardTanh,
     Identity,
@@ -18,7 +20,6 @@ from neurons.plasticity import SGD, AdamW, Optimizer
 from schedules.rules import PC, Backprop, Meta, Rule
 
 _LOGISTIC = "(0.5 + 0.5 * tanh(u / 2))"  # which, unlike exp, cannot overflow
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 # The prediction f and its slope, from the summed input u. Braces hold the layer's settings.
 RESPONSES: dict[type[Activation], tuple[str, str]] = {
@@ -30,8 +31,8 @@ RESPONSES: dict[type[Activation], tuple[str, str]] = {
     Sigmoid: (_LOGISTIC, "f * (1 - f)"),
     SiLU: (f"u * {_LOGISTIC}", f"f + {_LOGISTIC} * (1 - f)"),
     SELU: (
-        f"{_SELU_SCALE} * (u * int(u > 0) + {_SELU_ALPHA} * expm1(u * int(u <= 0)))",
-        f"{_SELU_SCALE} * int(u > 0) + (f + {_SELU_SCALE * _SELU_ALPHA}) * int(u <= 0)",
+        f"{SELU_SCALE} * (u * int(u > 0) + {SELU_ALPHA} * expm1(u * int(u <= 0)))",
+        f"{SELU_SCALE} * int(u > 0) + (f + {SELU_SCALE * SELU_ALPHA}) * int(u <= 0)",
     ),
 }
 

@@ -4,14 +4,13 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from localpc.options import UNSET, Options, options_from
 from localpc.sweeps.labels import describe, folder_name
-from neurons.checks import one_of
+from neurons.checks import blamed_on, one_of
 from neurons.paths import user_path
 from neurons.toml_files import read_toml
 
@@ -51,15 +50,6 @@ def read_jobs(file: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]
         jobs = _distinct([job for each in variants.items() for job in _jobs(*each)])
     seeds = {seed: rank for rank, seed in enumerate(dict.fromkeys(j.options.seed for j in jobs))}
     return sorted(jobs, key=lambda job: seeds[job.options.seed])
-
-
-@contextmanager
-def blamed_on(place: str) -> Iterator[None]:
-    """Says where bad input stands. A wrong type in a file is a bad value like any other."""
-    try:
-        yield
-    except (ValueError, TypeError, OverflowError, MemoryError) as error:
-        raise ValueError(f"{place}: {error}") from None
 
 
 def _read(path: Path) -> dict[str, Any]:

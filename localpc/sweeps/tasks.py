@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,11 @@ from localpc.fitting import batch_starts
 from localpc.memory.needs import check_run_fits
 from localpc.settings.data import DataOptions
 from localpc.storage.folder import claimed
-from localpc.sweeps.grid import Job, blamed_on, identity
+from localpc.sweeps.grid import Job, identity
+from localpc.sweeps.grouping import grouped
 from localpc.trainer import Trainer
 from localpc.training import train
+from neurons.checks import blamed_on
 
 LONG_ENOUGH = 0.25  # seconds: a batch that takes this long is mostly work that grows with its size
 PATIENCE = 60  # seconds for a lost worker's process to save its run and let go of it
@@ -59,17 +60,15 @@ def run(job: Job, out: Path) -> None:
 def _set_up(jobs: Sequence[Job]) -> Iterator[tuple[list[Job], Trainer, Dataset]]:
     """One trainer for all the seeds of a group, with one data set in memory at a time."""
 
-    def source(alike: list[Job]) -> list[str]:
-        return [repr(getattr(alike[0].options, each.name)) for each in fields(DataOptions)]
+    def source(alike: list[Job]) -> tuple[Any, ...]:
+        return tuple(getattr(alike[0].options, each.name) for each in fields(DataOptions))
 
-    groups: dict[Any, list[Job]] = {}
-    for job in jobs:
-        groups.setdefault((job.options.data_dir, identity(job.options, "seed")), []).append(job)
-    for _, sharing in groupby(sorted(groups.values(), key=source), source):
+    groups = grouped(jobs, lambda job: (job.options.data_dir, identity(job.options, "seed")))
+    for sharing in grouped(groups, source):
         data = None
         for alike in sharing:
             options: Any = alike[0].options
-            with blamed_on(alike[0].label):
+            with blamed_on(alike[0].label, MemoryError):
                 data = data or options.load_data()
                 trainer = options.trainer(options.network(data))
                 batch_starts(trainer.net, len(data.train), options.batch_size)

@@ -2,12 +2,11 @@
 
 import math
 
-from neurons.activations import ACTIVATIONS
+from neurons.activations import ACTIVATIONS, SELU_ALPHA, SELU_SCALE
 from neurons.cpu.runtime.kernel import Floats, inline
 from neurons.cpu.runtime.simd import Vector, erfc, is_double, nearest, power_of_two, where
 
 IDENTITY, RELU, LEAKY_RELU, TANH, HARD_TANH, SIGMOID, GELU, SILU, SELU = range(len(ACTIVATIONS))
-SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 LOG2_HIGH = 0.693359375  # few enough bits that whole multiples of it are exact
 LOG2_LOW = -2.1219444005469058e-4  # the rest of log 2
 TAYLOR = tuple(1 / math.factorial(n) for n in range(14))

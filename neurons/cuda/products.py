@@ -8,14 +8,13 @@ from typing import Literal, TypeAlias
 from neurons.backend import Array
 from neurons.cuda.gpu import Gpu
 from neurons.graph import Placed
-from neurons.layers import Conv, Shape, Window
+from neurons.layers import ONE_PIXEL, Conv, Shape, Window
 from neurons.layout import stored_shape
 
 Operand: TypeAlias = Literal["x", "w", "y"]  # the input side, the weights, the output side
 Operands: TypeAlias = Mapping[Operand, Array]
 
 MOST_UNFOLDED = 1 << 26  # numbers at a time
-_ONE_PIXEL = Window((1, 1), (1, 1), (0, 0), (0, 0))
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Product:
         image, output = stored_shape(placed.input_shape), stored_shape(placed.output_shape)
         if isinstance(placed.layer, Conv):
             return cls(result, batch, image, output, placed.layer.window)
-        return cls(result, batch, (1, 1, *image), (1, 1, *output), _ONE_PIXEL)
+        return cls(result, batch, (1, 1, *image), (1, 1, *output), ONE_PIXEL)
 
     @property
     def shapes(self) -> dict[Operand, Shape]:
@@ -51,7 +50,7 @@ def multiply(gpu: Gpu, product: Product, operands: Operands) -> None:
     x, w, y = (operands[name].reshape(shape) for name, shape in product.shapes.items())
     matrix, dtype = w.reshape(len(w), -1), w.dtype
     geometry = product.window.numbers(product.image, product.output)
-    pointwise = product.window == _ONE_PIXEL  # the images are their own windows
+    pointwise = product.window == ONE_PIXEL  # the images are their own windows
     samples = max(MOST_UNFOLDED // (math.prod(product.output[:2]) * matrix.shape[1]), 1)
     for start in range(0, product.batch, samples):
         images, outputs = x[start : start + samples], y[start : start + samples].reshape(-1, len(w))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from localpc.sweeps.grouping import grouped
 from localpc.sweeps.labels import shown
-from localpc.sweeps.reporting.groups import Group, grouped
+from localpc.sweeps.reporting.groups import Group
 from localpc.sweeps.reporting.significance import UTest, mann_whitney
 from neurons.checks import one_of
 

@@ -22,8 +22,9 @@ from localpc.output.styles import (
     VERMILION,
     whole_decades,
 )
+from localpc.sweeps.grouping import grouped
 from localpc.sweeps.labels import shown
-from localpc.sweeps.reporting.groups import Group, grouped
+from localpc.sweeps.reporting.groups import Group
 
 CAPTIONS = {
     "curves": "Learning curves. A line is the mean over seeds, and its band their range.",

@@ -2,10 +2,10 @@
 
 import statistics
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from hardware.pricing.chips import Chip
 from localpc.costs.curves import Curve, energy_curve
@@ -13,12 +13,12 @@ from localpc.fitting import Epoch
 from localpc.options import UNSET, Options
 from localpc.runs import load
 from localpc.sweeps.grid import NOT_THE_EXPERIMENT, identity
+from localpc.sweeps.grouping import grouped
 from localpc.sweeps.labels import describe
 from localpc.sweeps.records import Record
 
 EPOCHS = ("last", "validation")
 SETTINGS = [name for name in UNSET if name not in (*NOT_THE_EXPERIMENT, "seed")]
-Item = TypeVar("Item")
 
 
 class Spread(NamedTuple):
@@ -94,14 +94,6 @@ class Group:
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self.options, name) for name in SETTINGS}
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    """In the order in which each key first comes."""
-    parts: dict[Hashable, list[Item]] = {}
-    for item in items:
-        parts.setdefault(key(item), []).append(item)
-    return list(parts.values())
 
 
 def groups_of(records: Sequence[Record], epoch: str, chip: Chip) -> list[Group]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from localpc.sweeps.grouping import grouped
 from localpc.sweeps.labels import describe, shown
 from localpc.sweeps.reporting.comparisons import TESTED, Comparison
-from localpc.sweeps.reporting.groups import SETTINGS, Group, Spread, grouped
+from localpc.sweeps.reporting.groups import SETTINGS, Group, Spread
 from localpc.sweeps.reporting.significance import LEVEL, UTest
 
 WORDS = ("data", "model", "group", "against", "audit", "settings")  # other columns are numbers
