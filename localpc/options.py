@@ -204,5 +204,5 @@ UNSET = {each.name: each.default for each in fields(Options)}  # where a user le
 def options_from(values: dict[str, Any]) -> Options:
     """Names a misspelt option, and the one that was probably meant."""
     for name in values:
-        one_of("options", name, UNSET)
+        one_of("options", name, [each.name for each in fields(Options)])
     return Options(**values)

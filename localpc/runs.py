@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from localpc.data.dataset import Standardize
+from localpc.data.dataset import Dataset, Standardize
 from localpc.data.loading import Source
 from localpc.data.named.catalog import CATALOG
 from localpc.data.own.arrays import as_array
@@ -95,7 +95,12 @@ class Run:
         *,
         data: Source | None = None,
     ) -> Score:
-        """Score the test split again, in strict precision.
+        """Score the test split again, in strict precision. The data are found by `load_data`."""
+        test, batch_size = self.load_data(data_dir, data).test, self.options.batch_size or 1
+        return score(self._predictor(device), test, self.standardize, batch_size)
+
+    def load_data(self, data_dir: str | Path | None = None, data: Source | None = None) -> Dataset:
+        """The data that it was trained and tested on.
 
         Give `data_dir` if a named data set moved, and `data` if your own did or came from Python.
         """
@@ -108,8 +113,8 @@ class Run:
                     "data: these are not the data that the run was trained and tested on; restore "
                     "those, or classify new samples with localpc predict"
                 )
-            warnings.warn(f"this copy of {options.data} is not the run's own", stacklevel=2)
-        return score(self._predictor(device), found.test, self.standardize, options.batch_size or 1)
+            warnings.warn(f"this copy of {options.data} is not the run's own", stacklevel=3)
+        return found
 
     def save(self, folder: str | Path) -> None:
         """To a new or empty folder."""

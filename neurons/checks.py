@@ -88,7 +88,8 @@ def settle(description: object, **fields: object) -> None:
 @contextmanager
 def blamed_on(place: str, *others: type[Exception]) -> Iterator[None]:
     """Says where bad input stands. A wrong type in a file is a bad value like any other."""
+    faults = (ValueError, TypeError, OverflowError, *others)
     try:
         yield
-    except (ValueError, TypeError, OverflowError, *others) as error:
+    except faults as error:
         raise ValueError(f"{place}: {error}") from None

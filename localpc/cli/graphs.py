@@ -11,6 +11,8 @@ from localpc.cli.files import checked_outputs, save_figure
 from localpc.cli.plumbing import (
     DeviceFlag,
     JsonFlag,
+    MovedData,
+    MovedDataDir,
     RunFolder,
     explains_errors,
     takes_options,
@@ -37,7 +39,8 @@ def query(
     momentum: Annotated[float | None, typer.Option(help="Of the states, to settle sooner.")] = None,
     start: Annotated[str | None, typer.Option(help=f"One of {', '.join(STARTS)}.")] = None,
     tolerance: Annotated[float | None, typer.Option(help="Stop when no force is larger.")] = None,
-    data_dir: Annotated[Path | None, typer.Option(help="If the data have moved.")] = None,
+    data: MovedData = None,
+    data_dir: MovedDataDir = None,
     device: DeviceFlag = "auto",
     seed: Annotated[int, typer.Option(help="Seeds the samples and the noise.")] = 0,
     as_json: JsonFlag = False,
@@ -53,7 +56,8 @@ def query(
     }
     given: Any = {name: value for name, value in settling.items() if value is not None}
     given |= {"samples": samples, "hide": hide, "noise": noise, "with_labels": with_labels}
-    result = localpc.query(run, task, data_dir=data_dir, device=device, seed=seed, **given)
+    given |= {"data": data, "data_dir": data_dir}
+    result = localpc.query(run, task, device=device, seed=seed, **given)
     figure = figure or checked_outputs(figure=run / f"{task}.png")["figure"]
     save_figure(result.figure(), figure)
     if as_json:

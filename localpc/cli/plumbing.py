@@ -19,6 +19,10 @@ RunFolder = Annotated[Path, typer.Argument(help="Folder written by train --out."
 ChipsFlag = Annotated[
     str, typer.Option(help=f"all, TOML files, or some of {', '.join(known_chips())}.")
 ]
+MovedData = Annotated[Path | None, typer.Option(help="Your own data, if they have moved.")]
+MovedDataDir = Annotated[
+    Path | None, typer.Option(help="Where the named data sets are, if they have moved.")
+]
 DeviceFlag = Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")]
 
 

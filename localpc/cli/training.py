@@ -13,6 +13,8 @@ import localpc
 from localpc.cli.plumbing import (
     DeviceFlag,
     JsonFlag,
+    MovedData,
+    MovedDataDir,
     RunFolder,
     explains_errors,
     takes_options,
@@ -63,10 +65,8 @@ def train(
 @explains_errors
 def evaluate(
     run: RunFolder,
-    data: Annotated[Path | None, typer.Option(help="Your own data, if they have moved.")] = None,
-    data_dir: Annotated[
-        Path | None, typer.Option(help="Where the named data sets are, if they have moved.")
-    ] = None,
+    data: MovedData = None,
+    data_dir: MovedDataDir = None,
     device: DeviceFlag = "auto",
     as_json: JsonFlag = False,
 ) -> None:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from localpc.data.loading import Source
 from localpc.divergence import DivergenceError
 from localpc.queries import Answer
 from localpc.runs import Run, load
@@ -60,6 +61,7 @@ def query(
     hide: str = "bottom",
     noise: float = 0.5,
     with_labels: bool = False,
+    data: Source | None = None,
     data_dir: str | Path | None = None,
     device: str = "auto",
     seed: int = 0,
@@ -88,8 +90,8 @@ def query(
         pictures = {"generated": raw(answer[graph.input])}
         return TaskResult(task, {}, answer, pictures, labels, list(run.classes))
 
-    data = replace(run.options, data_dir=str(data_dir or run.options.data_dir)).load_data()
-    split, rng = (data.train if task == "recall" else data.test), np.random.default_rng(seed)
+    own = run.load_data(data_dir, data)
+    split, rng = (own.train if task == "recall" else own.test), np.random.default_rng(seed)
     split = split[np.sort(rng.permutation(len(split))[:samples])]
     x, labels = run.standardize(split.x, run.net.dtype), split.y
     cue = _cue(task, x, hide, noise, rng)

@@ -4,11 +4,11 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from localpc.options import UNSET, Options, options_from
+from localpc.options import Options, options_from
 from localpc.sweeps.labels import describe, folder_name
 from neurons.checks import blamed_on, one_of
 from neurons.paths import user_path
@@ -89,7 +89,7 @@ def _axes(place: str, table: Mapping[str, Any]) -> Axes:
             name = str(key).replace("-", "_")
             if name in ("out", "resume"):
                 raise ValueError(f"{name}: the sweep sets it for each run; leave it out")
-            one_of("option", name, UNSET)
+            one_of("option", name, [each.name for each in fields(Options)])
             if name in axes:
                 raise ValueError(f"{name} is given twice; keep one of them")
             values = given if isinstance(given, list | tuple | range) else [given]

@@ -1,7 +1,7 @@
 """What a folder of runs holds, read without their weights, which a large sweep has gigabytes of."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -13,6 +13,8 @@ from localpc.options import Options, options_from
 from localpc.storage.folder import write_whole
 from localpc.storage.run_format import RECORD, holds_run, parsed, reading
 from localpc.sweeps.grid import Job, resolved_anywhere
+from neurons.graph import Graph
+from neurons.layers import Weighted
 
 PLAN, FORMAT = "sweep.json", 1
 
@@ -32,6 +34,7 @@ class Record:
     counted: bool = False
     trained_on: str = ""
     data_digest: str | None = None
+    wiring: Hashable = None  # equal for one model file, whatever masks each seed draws
 
 
 def read_records(folder: Path) -> list[Record]:
@@ -54,17 +57,27 @@ def read_record(path: Path) -> Record | None:
         return None
     with reading(path, RECORD):
         stored = parsed((path / RECORD).read_bytes())
+        graph = rebuild(stored["graph"])
         return Record(
             path,
             _options(stored["options"]),
             finished=stored.get("finished", True),
             history=[Epoch(**epoch) for epoch in stored["history"]],
-            depth=len(rebuild(stored["graph"]).hidden) + 1,
+            depth=len(graph.hidden) + 1,
             audit_level=(stored.get("audit") or {}).get("level"),
             counted=stored["has_counts"],
             trained_on=stored["trained_on"],
             data_digest=stored.get("data_digest"),
+            wiring=_wiring(graph),
         )
+
+
+def _wiring(graph: Graph) -> Hashable:
+    sent = (
+        (p.name, *(layer for layer in p.layers if not isinstance(layer, Weighted)))
+        for p in graph.projections
+    )
+    return graph.modules, *graph.shapes.values(), *sent
 
 
 def _options(stored: dict[str, Any]) -> Options:

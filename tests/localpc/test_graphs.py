@@ -164,6 +164,18 @@ def test_one_graph_answers_every_task(tmp_path):
     assert (saved.predict(made).argmax(axis=1) == np.arange(10)).mean() >= 0.9
 
 
+def test_a_query_takes_only_the_data_that_the_run_was_split_from(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(40, 4)), np.arange(40) % 2
+    first, moved, out = tmp_path / "a.npz", tmp_path / "b.npz", tmp_path / "run"
+    np.savez(first, x=x, y=y)
+    saved = localpc.train(data=first, model="mlp:4", rule="pc", epochs=1, out=out)
+    first.rename(moved)
+    np.savez(first, x=x[::-1], y=y[::-1])
+    assert "not the data that the run" in run("query", out, "classify").stderr
+    result = json.loads(run("query", out, "classify", "--data", moved, "--json").stdout)
+    assert result["accuracy"] == saved.test_accuracy
+
+
 def test_a_graph_recalls_patterns_that_it_stored_without_labels():
     options = {"train_samples": 12, "epochs": 300, "lr": 0.01, "labels": False}
     saved = localpc.train(model="all-to-all:8", query_steps=2, **options)

@@ -150,8 +150,9 @@ def _check(label: str, finished: list[Record], epoch: str) -> None:
                 f"epoch: {run.path} has no validation split to choose on; "
                 "train with validation = 0.1, or report the last epoch"
             )
-    if len({run.data_digest for run in finished} - {None}) > 1:
-        raise ValueError(
-            f"report: the data changed between the runs of {label!r}, so they have no one mean; "
-            "run the sweep into a new folder"
-        )
+    for what, field in (("data", "data_digest"), ("model file", "wiring")):
+        if len({getattr(run, field) for run in finished} - {None}) > 1:
+            raise ValueError(
+                f"report: the {what} changed between the runs of {label!r}, so they have no one "
+                "mean; run the sweep into a new folder"
+            )

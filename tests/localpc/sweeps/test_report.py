@@ -107,6 +107,21 @@ def test_runs_on_changed_data_have_no_one_mean(staged):
         localpc.report(folder)
 
 
+def test_runs_of_an_edited_model_file_have_no_one_mean(tmp_path):
+    def train(seed, units):
+        sparse = '[[projections]]\nsource = "input"\ntarget = "v1"\ndensity = 0.5'
+        model.write_text(f'connections = ["forward"]\n[modules]\nv1 = {units}\n{sparse}')
+        localpc.train(**TINY | {"model": model}, seed=seed, out=folder / str(seed))
+
+    model, folder = tmp_path / "model.toml", tmp_path / "runs"
+    for seed in (0, 1):
+        train(seed, units=8)
+    assert localpc.report(folder).groups[0].runs == 2
+    train(2, units=9)
+    with pytest.raises(ValueError, match="model file changed"):
+        localpc.report(folder)
+
+
 def test_a_run_from_before_an_option_existed_is_the_same_experiment(staged):
     folder = staged({"grid": {"seed": [0, 1]}})
     file = next(folder.glob("*/run.json"))
