@@ -88,7 +88,7 @@ def settle(description: object, **fields: object) -> None:
 @contextmanager
 def blamed_on(place: str, *others: type[Exception]) -> Iterator[None]:
     """Says where bad input stands. A wrong type in a file is a bad value like any other."""
-    faults = (ValueError, TypeError, OverflowError, *others)
+    faults: tuple[type[Exception], ...] = (ValueError, TypeError, OverflowError, *others)
     try:
         yield
     except faults as error:
