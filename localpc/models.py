@@ -13,10 +13,7 @@ from localpc.network import Network
 from neurons.activations import Activation, Identity, as_activation
 from neurons.checks import number, one_of, whole
 from neurons.graph import Graph, Module, Projection
-from neurons.layers import (
-    Shape,
-    checked_shape,
-)
+from neurons.layers import Shape, checked_shape
 from neurons.paths import user_path
 
 WIDTHS = {"mlp": [128, 128, 128], "all-to-all": [256]}  # of the hidden modules, unless given

@@ -20,12 +20,7 @@ from localpc.network import Network
 from localpc.options import Options, options_from
 from localpc.runs import Run, load
 from localpc.settings.constraints import ConstraintOptions
-from localpc.settings.variants import (
-    SETTINGS_OF,
-    listed,
-    option_variants,
-    unset,
-)
+from localpc.settings.variants import SETTINGS_OF, listed, option_variants, unset
 from neurons.checks import whole
 from schedules.sweeps import Wave
 

@@ -8,9 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from localpc.dynamics.trace import Floats, Trace
-from localpc.output.styles import (
-    OPEN_AXES,
-)
+from localpc.output.styles import OPEN_AXES
 
 SHOWN = {"states": "states", "errors": "errors", "updates": "weight gradients"}
 MOST_LINES = 4

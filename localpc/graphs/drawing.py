@@ -7,12 +7,7 @@ import numpy as np
 from hardware.wiring import SOURCE, TARGET, SparseWiring, wiring_of
 from localpc.graphs.matrices import unit_spans
 from localpc.network import Network
-from localpc.output.styles import (
-    BLUE,
-    GREEN,
-    PURPLE,
-    VERMILION,
-)
+from localpc.output.styles import BLUE, GREEN, PURPLE, VERMILION
 from neurons.checks import instance
 from neurons.graph import Graph, Projection
 

@@ -2,16 +2,7 @@
 
 from neurons.activations import Activation
 from neurons.graph import Graph, Module, Projection, chain
-from neurons.layers import (
-    AvgPool,
-    BatchNorm,
-    Conv,
-    Dense,
-    Flatten,
-    Layer,
-    MaxPool,
-    Shape,
-)
+from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, Layer, MaxPool, Shape
 
 # Channels of 3x3 convolutions. P: a 2x2 max pool follows. U: unpadded.
 VGGS = {

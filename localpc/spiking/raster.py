@@ -6,12 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from localpc.output.styles import (
-    AS_TYPED,
-    BLUE,
-    OPEN_AXES,
-    VERMILION,
-)
+from localpc.output.styles import AS_TYPED, BLUE, OPEN_AXES, VERMILION
 from localpc.spiking.recording import Recording
 
 RISE, FALL, SHADE = VERMILION, BLUE, "#ececec"

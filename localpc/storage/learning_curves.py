@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from localpc.fitting import Epoch
-from localpc.output.styles import (
-    BLUE,
-    GREEN,
-    VERMILION,
-)
+from localpc.output.styles import BLUE, GREEN, VERMILION
 
 COLUMNS = [each.name for each in fields(Epoch) if each.name != "ledger"]
 SPLITS = {"train": BLUE, "validation": GREEN, "test": VERMILION}
