@@ -11,7 +11,7 @@ import numpy as np
 from peers.turns import median_seconds, random_batch
 
 import localpc
-from localpc.costs.comparison import SAMPLES
+from localpc.experiments.costs.comparison import SAMPLES
 
 
 def large(_: str) -> None:

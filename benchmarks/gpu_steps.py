@@ -16,8 +16,8 @@ import torch
 from peers.turns import BATCH, CLASSES, median_seconds
 
 import localpc
+from localpc.bridges.pytorch.reference import Reference
 from localpc.data.feeding import Feed
-from localpc.pytorch.reference import Reference
 
 ROUNDS = 3
 QUEUED = 5  # steps between waits, so that torch's Python can run ahead of the GPU

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import localpc
-from localpc.memory.needs import needed
+from localpc.training.memory_needs import needed
 
 RUNS = [
     {"model": "mlp:4096,4096", "batch_size": 128},

@@ -6,11 +6,11 @@ A rate counts as unstable if the residuals end larger than they began.
 import argparse
 
 import localpc
-from localpc.dynamics.ensemble import Ensemble
-from localpc.dynamics.probes import record, some_samples
-from localpc.dynamics.stability import Curvatures, largest_stable_rate
-from localpc.dynamics.stepping import Stepper
-from localpc.dynamics.subject import Subject
+from localpc.analysis.ensemble import Ensemble
+from localpc.analysis.probes import record, some_samples
+from localpc.analysis.stability import Curvatures, largest_stable_rate
+from localpc.training.stepping import Stepper
+from localpc.training.subject import Subject
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="linear, for the paper's chain, or a model of localpc train")

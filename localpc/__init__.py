@@ -7,39 +7,39 @@
 from hardware.counting.ledger import Ledger
 from hardware.pricing.chips import Chip, Range, known_chips, load_chip
 from hardware.pricing.estimate import Estimate, estimate
-from localpc.costs.comparison import cost
-from localpc.costs.curves import energy_curve
-from localpc.costs.report import CostReport
+from localpc.analysis.diagnosis import Diagnosis, DynamicsWarning, diagnose, warn_of_trouble
+from localpc.analysis.lengths import Lengths, lengths
+from localpc.analysis.probes import Tracer, trace
+from localpc.analysis.trace import Trace
+from localpc.bridges.spiking.bridge import to_brian2
+from localpc.bridges.spiking.codes import Graded, Rate, Ternary
+from localpc.bridges.spiking.recording import Recording
+from localpc.bridges.spiking.training import SpikingRun, spike
+from localpc.bridges.with_torch import from_torch, reference, to_torch, validate
 from localpc.data.dataset import Augment, Dataset, Split, Standardize
 from localpc.data.loading import load_data
-from localpc.divergence import DivergenceError
-from localpc.dynamics.diagnosis import Diagnosis, DynamicsWarning, diagnose, warn_of_trouble
-from localpc.dynamics.lengths import Lengths, lengths
-from localpc.dynamics.probes import Tracer, trace
-from localpc.dynamics.trace import Trace
-from localpc.fitting import Epoch, Watcher, fit
-from localpc.graphs.drawing import draw
-from localpc.graphs.matrices import Matrix, from_mask, from_matrix, to_matrix
-from localpc.graphs.rewiring import rewire
-from localpc.graphs.tasks import TaskResult, query
-from localpc.graphs.topologies import random_mask
-from localpc.learning_rates import LrSchedule
-from localpc.models import build
-from localpc.network import Network
-from localpc.options import Options
-from localpc.queries import Answer
-from localpc.runs import Prediction, Run, load
-from localpc.scoring import Score, score
-from localpc.spiking.bridge import to_brian2
-from localpc.spiking.codes import Graded, Rate, Ternary
-from localpc.spiking.recording import Recording
-from localpc.spiking.training import SpikingRun, spike
-from localpc.sweeps.driver import Sweep, sweep
-from localpc.sweeps.reporting.report import Report, report
-from localpc.trainer import StepReport, Trainer
-from localpc.training import train
+from localpc.experiments.costs.comparison import cost
+from localpc.experiments.costs.curves import energy_curve
+from localpc.experiments.costs.report import CostReport
+from localpc.experiments.options.options import Options
+from localpc.experiments.query_tasks import TaskResult, query
+from localpc.experiments.running import train
+from localpc.experiments.runs import Prediction, Run, load
+from localpc.experiments.sweeps.driver import Sweep, sweep
+from localpc.experiments.sweeps.reporting.report import Report, report
+from localpc.model.building import build
+from localpc.model.divergence import DivergenceError
+from localpc.model.drawing import draw
+from localpc.model.matrices import Matrix, from_mask, from_matrix, to_matrix
+from localpc.model.network import Network
+from localpc.model.rewiring import rewire
+from localpc.model.topologies import random_mask
+from localpc.training.epochs import Epoch, Watcher, fit
+from localpc.training.learning_rates import LrSchedule
+from localpc.training.queries import Answer
+from localpc.training.scoring import Score, score
+from localpc.training.trainer import StepReport, Trainer
 from localpc.version import __version__
-from localpc.with_torch import from_torch, reference, to_torch, validate
 from neurons.activations import GELU, SELU, HardTanh, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
 from neurons.graph import Graph, Module, Projection, chain
 from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Unflatten

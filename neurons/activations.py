@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from neurons.checks import number, one_of, settle
+from neurons.checks import number, one_of, set_fields
 from neurons.layers import Layer
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -29,7 +29,7 @@ class LeakyReLU(Activation):
     slope: float = 0.01
 
     def __post_init__(self) -> None:
-        settle(self, slope=number("LeakyReLU.slope", self.slope))
+        set_fields(self, slope=number("LeakyReLU.slope", self.slope))
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class HardTanh(Activation):
 
     def __post_init__(self) -> None:
         high = number("HardTanh.high", self.high)
-        settle(self, low=number("HardTanh.low", self.low, below=high), high=high)
+        set_fields(self, low=number("HardTanh.low", self.low, below=high), high=high)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def pair(what: str, value: object, at_least: int = 1) -> tuple[int, int]:
     return whole(what, values[0], at_least), whole(what, values[1], at_least)
 
 
-def settle(description: object, **fields: object) -> None:
+def set_fields(description: object, **fields: object) -> None:
     """Store checked values in a frozen dataclass while it is being built."""
     for name, value in fields.items():
         object.__setattr__(description, name, value)

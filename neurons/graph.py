@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from neurons.checks import one_of, positive, settle
+from neurons.checks import one_of, positive, set_fields
 from neurons.layers import Layer, Role, Shape, Weighted, checked_shape
 
 
@@ -29,12 +29,12 @@ class Module:
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.isidentifier()):
             raise ValueError(f"Module.name: use letters, digits and underscores, got {self.name!r}")
-        settle(self, layers=_checked_layers(self.name, self.layers))
+        set_fields(self, layers=_checked_layers(self.name, self.layers))
         if any(isinstance(layer, Weighted) for layer in self.layers):
             raise ValueError(f"{self.name}: a module holds no synapses; move them to a projection")
-        settle(self, precision=positive(f"{self.name}: precision", self.precision))
+        set_fields(self, precision=positive(f"{self.name}: precision", self.precision))
         if self.shape is not None:
-            settle(self, shape=checked_shape(self.shape, f"{self.name}: shape"))
+            set_fields(self, shape=checked_shape(self.shape, f"{self.name}: shape"))
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Projection:
     layers: Sequence[Layer] = ()
 
     def __post_init__(self) -> None:
-        settle(self, layers=_checked_layers(self.name, self.layers))
+        set_fields(self, layers=_checked_layers(self.name, self.layers))
         if sum(isinstance(layer, Weighted) for layer in self.layers) > 1:
             raise ValueError(
                 f"{self.name}: has more than one layer of synapses; put a module between them"

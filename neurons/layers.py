@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.checks import flag, pair, positive, settle, share, whole
+from neurons.checks import flag, pair, positive, set_fields, share, whole
 
 Shape: TypeAlias = tuple[int, ...]
 Size: TypeAlias = int | tuple[int, int]
@@ -50,7 +50,7 @@ class Dense(Weighted):
     bias: bool = True
 
     def __post_init__(self) -> None:
-        settle(self, units=whole("Dense.units", self.units), bias=flag("Dense.bias", self.bias))
+        set_fields(self, units=whole("Dense.units", self.units), bias=flag("Dense.bias", self.bias))
 
     def output_shape(self, shape: Shape) -> Shape:
         if len(shape) != 1:
@@ -118,10 +118,10 @@ class Conv(Weighted):
     def __post_init__(self) -> None:
         window = self.window
         padding = "same" if self.padding == "same" else window.before
-        settle(
+        set_fields(
             self, channels=whole("Conv.channels", self.channels), bias=flag("Conv.bias", self.bias)
         )
-        settle(self, kernel=window.kernel, stride=window.stride, padding=padding)
+        set_fields(self, kernel=window.kernel, stride=window.stride, padding=padding)
 
     @property
     def window(self) -> Window:
@@ -150,7 +150,7 @@ class Pool(Layer):
         window = self.window
         if any(2 * border > size for border, size in zip(window.after, window.kernel, strict=True)):
             raise ValueError(f"{type(self).__name__}.padding: must be at most half the kernel")
-        settle(self, kernel=window.kernel, stride=window.stride, padding=window.before)
+        set_fields(self, kernel=window.kernel, stride=window.stride, padding=window.before)
 
     @property
     def window(self) -> Window:
@@ -180,7 +180,7 @@ class BatchNorm(Layer):
 
     def __post_init__(self) -> None:
         momentum = share("BatchNorm.momentum", self.momentum)
-        settle(self, eps=positive("BatchNorm.eps", self.eps), momentum=momentum)
+        set_fields(self, eps=positive("BatchNorm.eps", self.eps), momentum=momentum)
 
     def output_shape(self, shape: Shape) -> Shape:
         if len(shape) not in (1, 3):
@@ -207,7 +207,7 @@ class Unflatten(Layer):
     shape: Shape
 
     def __post_init__(self) -> None:
-        settle(self, shape=checked_shape(self.shape, "Unflatten.shape"))
+        set_fields(self, shape=checked_shape(self.shape, "Unflatten.shape"))
 
     def output_shape(self, shape: Shape) -> Shape:
         if shape != (math.prod(self.shape),):

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from neurons.backend import Array, Tape
-from neurons.checks import flag, number, positive, settle
+from neurons.checks import flag, number, positive, set_fields
 from neurons.graph import Graph
 from neurons.layers import BatchNorm
 from neurons.weights import STATISTICS, Weights
@@ -76,7 +76,9 @@ class AdamW(Optimizer):
         super().__post_init__()
         if np.shape(self.betas) != (2,):
             raise ValueError(f"AdamW.betas: expected two numbers, got {self.betas!r}")
-        settle(self, betas=tuple(number("AdamW.betas", b, at_least=0, below=1) for b in self.betas))
+        set_fields(
+            self, betas=tuple(number("AdamW.betas", b, at_least=0, below=1) for b in self.betas)
+        )
         number("AdamW.eps", positive("AdamW.eps", self.eps), at_least=1e-30)  # not 0 in float32
 
     @property
@@ -104,7 +106,7 @@ class Normalize:
     clip: bool = False
 
     def __post_init__(self) -> None:
-        settle(self, scale=positive("normalize", self.scale), clip=flag("clip", self.clip))
+        set_fields(self, scale=positive("normalize", self.scale), clip=flag("clip", self.clip))
 
     def limit(self, shape: Sequence[float]) -> tuple[float, bool]:
         return self.scale / (math.sqrt(shape[0]) + math.sqrt(math.prod(shape[1:]))), self.clip

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.checks import flag, settle
+from neurons.checks import flag, set_fields
 from neurons.layers import Role, Shape, Weighted
 
 MOST_CONNECTIONS = 2**31 - 1  # kernels index them with 32 bits
@@ -37,7 +37,7 @@ class Sparse(Weighted):
             raise ValueError(
                 f"Sparse.mask: has {mask.nnz:,} connections; it needs 1 to {MOST_CONNECTIONS:,}"
             )
-        settle(self, mask=mask, bias=flag("Sparse.bias", self.bias))
+        set_fields(self, mask=mask, bias=flag("Sparse.bias", self.bias))
 
     def output_shape(self, shape: Shape) -> Shape:
         if len(shape) != 1:

@@ -8,7 +8,7 @@ from neurons.pointwise import Draw, Pointwise, stream_of
 from schedules.program import Apply, Compute, Mix, Slot, Softmax, Total
 
 
-class Computer:
+class ComputeRecorder:
     """A random draw is keyed by its slot and its turn there, so no shortcut can change it."""
 
     def __init__(self, backend: Backend, seed: Array) -> None:

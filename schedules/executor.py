@@ -12,10 +12,10 @@ from neurons.dendrites import Backward, Dendrites
 from neurons.graph import Graph
 from neurons.layout import public_batch, stored_batch, stored_shape
 from neurons.weights import Weights
-from schedules.computing import Computer
+from schedules.computing import ComputeRecorder
 from schedules.constraints.channels import Channels
-from schedules.constraints.fabric import Fabric
-from schedules.planning import Entry, Return, plan
+from schedules.constraints.state import ConstraintState
+from schedules.planning import BackwardJob, Entry, plan
 from schedules.program import (
     Apply,
     Compute,
@@ -72,20 +72,22 @@ class Executor:
         weights: Weights,
         learning: Learning | None = None,
         probe: Probe | None = None,
-        fabric: Fabric | None = None,
+        constraint_state: ConstraintState | None = None,
         direct: bool = False,
     ) -> None:
         """`direct` asks for the back end's plain products: see `Backend.direct`."""
         self._graph, self._program, self._backend = graph, program, (probe or weights).backend
         self._weights, self._learning, self._probe = weights, learning, probe
-        self._fabric = fabric if fabric and fabric.acts_at_synapses else None
-        # A fabric's stages must not share transformed weights, or blur exact zeros.
-        if direct or self._fabric:
+        self._constraint_state = (
+            constraint_state if constraint_state and constraint_state.acts_at_synapses else None
+        )
+        # A constraint_state's stages must not share transformed weights, or blur exact zeros.
+        if direct or self._constraint_state:
             self._backend = self._backend.direct()
         self._plan = plan(program.phases, program.clamped, merge=probe is None)
         self._lap: list[Entry] | None = None
         self._seed = self._backend.zeros((1,), np.float64)
-        self._is_random = bool(self._fabric) or any(
+        self._is_random = bool(self._constraint_state) or any(
             isinstance(operation, Apply) and operation.is_random
             for operation in program.operations()
         )
@@ -168,9 +170,9 @@ class Executor:
 
     def _begin(self) -> None:
         """Before the program's first operation is recorded."""
-        self._computer = Computer(self._backend, self._seed)
+        self._recorder = ComputeRecorder(self._backend, self._seed)
         if self._channels:
-            self._channels.begin(self._computer)
+            self._channels.begin(self._recorder)
 
     def _tape(self, entries: list[Entry], again: bool) -> Tape:
         # Taken out and put back, so that the first tape is the one unused for longest.
@@ -190,7 +192,7 @@ class Executor:
         self._tapes: dict[tuple[int, bool], Tape] = {}
         self._arrays: dict[Slot, Array] = {}
         self._dendrites: dict[str, Dendrites] = {}
-        self._channels = self._fabric and Channels(self._fabric, self._backend)
+        self._channels = self._constraint_state and Channels(self._constraint_state, self._backend)
 
     def _array(self, slot: Slot) -> Array:
         if slot not in self._arrays:
@@ -227,7 +229,7 @@ class Executor:
                     fresh = {name: array(slot) for name, slot in inputs}
                     prediction, track = array(prediction_of(module)), kind == "forward"
                     self._dendrites_of(module).predict(tape, fresh, held, prediction, track)
-                case Return(error, messages, learn):
+                case BackwardJob(error, messages, learn):
                     work = Backward(array(error), {slot.via: array(slot) for slot in messages})
                     if learn:
                         work.presynaptic = {name: array(slot) for name, slot in learn.inputs}
@@ -238,7 +240,7 @@ class Executor:
                     prediction = array(prediction_of(error.module))
                     self._dendrites_of(error.module).backward(tape, prediction, work)
                 case Compute():
-                    self._computer.record(tape, job, array)
+                    self._recorder.record(tape, job, array)
             if self._probe:
                 self._probe.after(tape, array)
         if updates:

@@ -8,7 +8,7 @@ from schedules.program import Compute, FeedBack, Learn, Operation, Phase, Predic
 
 
 @dataclass
-class Return:
+class BackwardJob:
     """Feedback and learning from one error. Together they gate and transform it only once."""
 
     error: Slot
@@ -19,7 +19,7 @@ class Return:
 class Entry(NamedTuple):
     phase: str
     operation: Operation  # the first, if the job merges several
-    job: Compute | Predict | Update | Return
+    job: Compute | Predict | Update | BackwardJob
 
 
 def plan(phases: Iterable[Phase], known: Iterable[Slot], merge: bool) -> list[Entry]:
@@ -30,7 +30,7 @@ def plan(phases: Iterable[Phase], known: Iterable[Slot], merge: bool) -> list[En
     # what it reads, or touched what it writes.
     written = dict.fromkeys(known, -1)
     touched: dict[Slot, int] = {}
-    latest: dict[Slot, tuple[int, Return]] = {}
+    latest: dict[Slot, tuple[int, BackwardJob]] = {}
     for phase in phases:
         for operation in phase.operations:
             for slot in operation.reads:
@@ -38,12 +38,12 @@ def plan(phases: Iterable[Phase], known: Iterable[Slot], merge: bool) -> list[En
                     raise ValueError(f"rule: {slot} is read before it is set; set it in start()")
             place = len(entries)
             if isinstance(operation, FeedBack | Learn):
-                earlier, job = latest.get(operation.error, (-1, Return(operation.error)))
+                earlier, job = latest.get(operation.error, (-1, BackwardJob(operation.error)))
                 settled = merge and all(written[slot] < earlier for slot in operation.reads)
                 if settled and all(touched.get(slot, -1) < earlier for slot in operation.writes):
                     place = earlier
                 else:
-                    job = Return(operation.error)
+                    job = BackwardJob(operation.error)
                     latest[operation.error] = place, job
                     entries.append(Entry(phase.kind, operation, job))
                 if isinstance(operation, Learn):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TypeAlias
 
-from neurons.checks import number, settle, whole
+from neurons.checks import number, set_fields, whole
 from neurons.graph import Graph
 
 Group: TypeAlias = tuple[str, ...]
@@ -41,7 +41,7 @@ class Blocked(Schedule):
 
     def __post_init__(self) -> None:
         size = whole("Blocked.block_size", self.block_size)
-        settle(self, block_size=size, repeats=whole("Blocked.repeats", self.repeats))
+        set_fields(self, block_size=size, repeats=whole("Blocked.repeats", self.repeats))
         number("Blocked.repeats", self.repeats, below=10_000)
 
     def phases(self, graph: Graph, step: int) -> list[Group]:

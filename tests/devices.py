@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from localpc import devices
 from localpc.data import feeding
+from localpc.model import devices
 from neurons.cuda import plans
 from neurons.cuda.backend import CudaBackend
 from neurons.cuda.gpu import Gpu, NoGpuError, open_gpu

@@ -12,7 +12,7 @@ from hardware.footprint import compartments, parameters
 from neurons.graph import Placed
 from neurons.plasticity import Normalize, Optimizer
 from neurons.weights import STATISTICS
-from schedules.constraints.fabric import Fabric
+from schedules.constraints.state import ConstraintState
 from schedules.program import (
     Compute,
     FeedBack,
@@ -44,10 +44,17 @@ def times_done(rounds: Counter[Round]) -> Counter[Item]:
 
 
 def itemize(
-    fabric: Fabric, program: Program, optimizer: Optimizer, normalize: Normalize | None
+    constraint_state: ConstraintState,
+    program: Program,
+    optimizer: Optimizer,
+    normalize: Normalize | None,
 ) -> Itemized:
-    constraints = fabric.constraints
-    traits = bool(fabric.feedback), constraints.message_bits, constraints.error_populations
+    constraints = constraint_state.constraints
+    traits = (
+        bool(constraint_state.feedback),
+        constraints.message_bits,
+        constraints.error_populations,
+    )
     result = Itemized(design=Design(max(program.updates, 1), *traits))
 
     def enter(lines: Sequence[tuple[Item, Counts]], repeats: int) -> None:
@@ -55,7 +62,7 @@ def itemize(
             result.fixed[item] = result.fixed.get(item, Counts()).plus(counts.times(repeats))
         result.rounds[tuple(item for item, _ in lines)] += repeats
 
-    splitter = _Splitter(fabric, program)
+    splitter = _Splitter(constraint_state, program)
     for phase, repeats in Counter(p._replace(step=None) for p in program.phases).items():
         for operations in _rounds(phase):
             enter([line for op in operations for line in splitter.lines(phase.kind, op)], repeats)
@@ -79,9 +86,9 @@ def _rounds(phase: Phase) -> list[list[Operation]]:
 
 
 class _Splitter:
-    def __init__(self, fabric: Fabric, program: Program) -> None:
-        self._fabric, self._training = fabric, program.learns
-        self._graph = graph = fabric.constraints.graph
+    def __init__(self, constraint_state: ConstraintState, program: Program) -> None:
+        self._constraint_state, self._training = constraint_state, program.learns
+        self._graph = graph = constraint_state.constraints.graph
         self._clamped = {slot.module for slot in (program.input, program.target) if slot}
         self._projections = {projection.name: projection for projection in graph.projections}
 
@@ -130,14 +137,16 @@ class _Splitter:
                 )
             if self._second_copy_learns(owner):
                 feedback = feedback.plus(dict(work)["weight"])
-            if not self._fabric.feedback:  # a chip's copy must be constrained as the weights are
+            if (
+                not self._constraint_state.feedback
+            ):  # a chip's copy must be constrained as the weights are
                 feedback = feedback.plus(forward)
             if self._has_second_copy(owner) and any(feedback):
                 yield Item(UPDATE, owner, "update", True), feedback
 
     def _encoding(self, name: str, carries: Literal["activity", "errors"]) -> Counts:
         """What constraints have the two ends do for each message."""
-        constraints = self._fabric.constraints
+        constraints = self._constraint_state.constraints
         operations = [
             operation
             for channel in constraints.channels()
@@ -149,9 +158,9 @@ class _Splitter:
 
     def _upkeep(self, owner: str) -> tuple[Counts, Counts]:
         """What constraints do to the forward weights after an update, and to the feedback's."""
-        constraints, work = self._fabric.constraints, [Counts(), Counts()]
+        constraints, work = self._constraint_state.constraints, [Counts(), Counts()]
         if owner in constraints.synapses:
-            at = self._fabric.synapses(owner, first=False)
+            at = self._constraint_state.synapses(owner, first=False)
             lasting = {at.weights, *map(at.memory, at.memories)}
             size = math.prod(constraints.synapses[owner].arrays["weight"])
             for_feedback = {at.feedback}
@@ -203,7 +212,10 @@ class _Splitter:
         return added([more, *(tariff.layer_forward(placed, self._training) for placed in layers)])
 
     def _second_copy_learns(self, owner: str) -> bool:
-        learns = not self._fabric.feedback or self._fabric.constraints.feedback_learns
+        learns = (
+            not self._constraint_state.feedback
+            or self._constraint_state.constraints.feedback_learns
+        )
         return learns and self._has_second_copy(owner)
 
     def _has_second_copy(self, owner: str) -> bool:

@@ -17,7 +17,7 @@ from hardware.counting.ledger import UPDATE, Counts, Item, Ledger, Work, added
 from hardware.wiring import SOURCE, TARGET, wiring_of
 from neurons.backend import Array, Piece, Tape
 from neurons.weights import Weights
-from schedules.constraints.fabric import Fabric
+from schedules.constraints.state import ConstraintState
 from schedules.executor import Probe
 from schedules.program import Compute, FeedBack, Learn, Operation, Predict, Slot
 
@@ -33,12 +33,17 @@ class Traffic(NamedTuple):
 
 
 class Meter(Probe):
-    def __init__(self, fabric: Fabric, weights: Weights, itemized: Itemized, memory: int) -> None:
-        graph, self._feedback = fabric.constraints.graph, fabric.feedback or weights
+    def __init__(
+        self, constraint_state: ConstraintState, weights: Weights, itemized: Itemized, memory: int
+    ) -> None:
+        graph, self._feedback = (
+            constraint_state.constraints.graph,
+            constraint_state.feedback or weights,
+        )
         self.backend = weights.backend.direct()
         self._graph, self._weights, self._itemized, self._memory = graph, weights, itemized, memory
         self._done = times_done(itemized.rounds)
-        self._synapses = fabric.constraints.synapses
+        self._synapses = constraint_state.constraints.synapses
         self._owners = {placed.name: name for name, placed in self._synapses.items()}
         self._wirings = {name: wiring_of(placed) for name, placed in self._synapses.items()}
         self._sizes = {name: math.prod(shape) for name, shape in graph.shapes.items()}

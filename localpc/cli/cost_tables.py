@@ -7,8 +7,9 @@ from rich.table import Table
 
 from hardware.pricing.chips import UNKNOWN, Range
 from hardware.pricing.estimate import CATEGORIES
-from localpc.costs.curves import Curve
-from localpc.costs.report import TASKS, Cost, CostReport
+from localpc.experiments.costs.curves import Curve
+from localpc.experiments.costs.entries import TASKS, Cost
+from localpc.experiments.costs.report import CostReport
 from localpc.output import terminal
 
 PREFIXES = {1e6: "M", 1e3: "k", 1: "", 1e-3: "m", 1e-6: "u", 1e-9: "n", 1e-12: "p"}

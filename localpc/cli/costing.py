@@ -12,8 +12,8 @@ from localpc.cli.cost_tables import print_costs
 from localpc.cli.files import FigureFile, checked_outputs, save_figure
 from localpc.cli.plumbing import ChipsFlag, JsonFlag, explains_errors, fail, takes_options
 from localpc.cli.subjects import LEFT_TO_THE_RUN, RunOrNone
-from localpc.costs.comparison import SAMPLES
-from localpc.costs.curves import checked_accuracy
+from localpc.experiments.costs.comparison import SAMPLES
+from localpc.experiments.costs.curves import checked_accuracy
 from localpc.output import terminal
 
 

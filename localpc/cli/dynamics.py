@@ -9,17 +9,17 @@ from typing import Annotated, Any
 import typer
 
 import localpc
+from localpc.analysis.diagnosis import MOST_SAMPLES, Diagnosis
+from localpc.analysis.ensemble import Ensemble
+from localpc.analysis.lengths import Lengths
+from localpc.analysis.probes import some_samples
+from localpc.analysis.trace import Trace
 from localpc.cli.files import FigureFile, checked_outputs, save_figure
 from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
 from localpc.cli.subjects import LEFT_TO_THE_RUN, RunOrNone
-from localpc.dynamics.diagnosis import MOST_SAMPLES, Diagnosis
-from localpc.dynamics.ensemble import Ensemble
-from localpc.dynamics.lengths import Lengths
-from localpc.dynamics.probes import some_samples
-from localpc.dynamics.trace import Trace
-from localpc.options import options_from
+from localpc.experiments.options.options import options_from
+from localpc.experiments.options.variants import option_variants
 from localpc.output import terminal
-from localpc.settings.variants import option_variants
 from neurons.checks import whole
 
 CsvFile = Annotated[Path | None, typer.Option(help="Write the recorded lengths to this file.")]

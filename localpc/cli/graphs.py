@@ -19,7 +19,7 @@ from localpc.cli.plumbing import (
     typed_options,
 )
 from localpc.cli.subjects import RunOrNone, subject
-from localpc.graphs.tasks import HIDDEN_PARTS, TASKS
+from localpc.experiments.query_tasks import HIDDEN_PARTS, TASKS
 from schedules.inference import STARTS
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeAlias
 import typer
 
 from hardware.pricing.chips import known_chips
-from localpc.options import Options
+from localpc.experiments.options.options import Options
 
 Command: TypeAlias = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]

@@ -3,10 +3,10 @@
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from localpc.data.dataset import Dataset
-from localpc.fitting import Epoch, Watcher
-from localpc.options import Options
+from localpc.experiments.options.options import Options
 from localpc.output import terminal
-from localpc.trainer import Trainer
+from localpc.training.epochs import Epoch, Watcher
+from localpc.training.trainer import Trainer
 from schedules.sweeps import Wave
 
 MOST_LINES = 50  # with more epochs than this, print every tenth

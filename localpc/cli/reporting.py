@@ -10,8 +10,8 @@ import localpc
 from hardware.pricing.chips import DEFAULT_CHIP
 from localpc.cli.files import checked_outputs
 from localpc.cli.plumbing import JsonFlag, explains_errors, fail
+from localpc.experiments.sweeps.reporting.tables import WORDS, Section
 from localpc.output import terminal
-from localpc.sweeps.reporting.tables import WORDS, Section
 from neurons.paths import user_path
 
 UNFOLDED = 160  # columns, for output that goes to a file

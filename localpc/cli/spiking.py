@@ -10,16 +10,16 @@ from typing import Annotated, Any
 import typer
 
 import localpc
+from localpc.bridges.spiking.bridge import TARGETS
+from localpc.bridges.spiking.codes import CODES
+from localpc.bridges.spiking.options import DEFAULTS, OTHERS, SWEEPS
+from localpc.bridges.spiking.pricing import Priced, price
+from localpc.bridges.spiking.training import SpikingEpoch, SpikingRun
 from localpc.cli.cost_tables import with_unit
 from localpc.cli.files import checked_outputs, save_figure
 from localpc.cli.plumbing import ChipsFlag, JsonFlag, explains_errors, fail, takes_options
-from localpc.costs.comparison import chosen_chips
+from localpc.experiments.costs.comparison import chosen_chips
 from localpc.output import terminal
-from localpc.spiking.bridge import TARGETS
-from localpc.spiking.codes import CODES
-from localpc.spiking.options import DEFAULTS, OTHERS, SWEEPS
-from localpc.spiking.pricing import Priced, price
-from localpc.spiking.training import SpikingEpoch, SpikingRun
 
 
 def _spikes(about: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import localpc
-from localpc.options import UNSET, options_from
+from localpc.experiments.options.options import UNSET, options_from
 
 RunOrNone = Annotated[Path | None, typer.Argument(help="Folder written by train --out.")]
 LEFT_TO_THE_RUN = dict.fromkeys(UNSET)  # defaults of None, which show what was not given

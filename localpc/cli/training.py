@@ -21,7 +21,7 @@ from localpc.cli.plumbing import (
     typed_options,
 )
 from localpc.cli.progress import TrainingProgress
-from localpc.storage.run_format import holds_run
+from localpc.experiments.storage.run_format import holds_run
 from neurons.paths import user_path
 
 

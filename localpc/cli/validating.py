@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 import localpc
+from localpc.bridges.with_torch import NOT_FOR_VALIDATION, VALIDATION_DEFAULTS
 from localpc.cli.plumbing import JsonFlag, explains_errors, fail, takes_options
 from localpc.output import terminal
-from localpc.with_torch import NOT_FOR_VALIDATION, VALIDATION_DEFAULTS
 
 
 @explains_errors

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from localpc.engine.batches import check_labels
-from neurons.checks import flag, instance, number, settle, whole
+from localpc.model.batches import check_labels
+from neurons.checks import flag, instance, number, set_fields, whole
 from neurons.layers import Shape
 
 
@@ -21,7 +21,7 @@ class Split:
     y: NDArray[Any]
 
     def __post_init__(self) -> None:
-        settle(self, x=np.asarray(self.x), y=np.asarray(self.y))
+        set_fields(self, x=np.asarray(self.x), y=np.asarray(self.y))
         if self.x.ndim < 2 or not len(self.x) or self.x.dtype.kind not in "biuf":
             raise ValueError(
                 f"Split.x: expected a batch of numbers, got {self.x.dtype} {self.x.shape}"
@@ -162,7 +162,7 @@ class Dataset:
                     f"{split.x.shape[1:]}; make them agree"
                 )
             check_labels(split.y, len(self.classes))
-        settle(self, classes=tuple(self.classes), standardize=Standardize.fitted(self.train))
+        set_fields(self, classes=tuple(self.classes), standardize=Standardize.fitted(self.train))
 
     @property
     def input_shape(self) -> Shape:

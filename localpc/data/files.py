@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from gzip import BadGzipFile
 from pathlib import Path, PureWindowsPath
 
-from localpc.memory.host import check_data_fit
+from localpc.host_memory import check_data_fit
 
 LITTER = ("__macosx", "thumbs.db", "desktop.ini")  # what systems leave behind, in lower case
 BROKEN_ARCHIVE = (tarfile.TarError, zipfile.BadZipFile, BadGzipFile, zlib.error, EOFError)

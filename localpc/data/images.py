@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rich.progress import track
 
 from localpc.data.files import Files
-from localpc.memory.host import check_data_fit
+from localpc.host_memory import check_data_fit
 from localpc.output import terminal
 from neurons.layers import Shape
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localpc.data.own.arrays import as_array
-from localpc.memory.host import check_data_fit
+from localpc.host_memory import check_data_fit
 
 Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 

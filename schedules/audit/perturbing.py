@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from neurons.graph import Graph
 from neurons.weights import Weights
 from schedules.audit.report import Finding, Perturbation
-from schedules.constraints.fabric import Fabric
+from schedules.constraints.state import ConstraintState
 from schedules.executor import Executor, Learning
 from schedules.program import Phase, Program, Slot
 
@@ -25,10 +25,10 @@ Seen = dict[str, bytes]  # a digest of all that each module set in one phase
 
 
 def perturb(
-    program: Program, fabric: Fabric, weights: Weights
+    program: Program, constraint_state: ConstraintState, weights: Weights
 ) -> tuple[Perturbation, list[Finding]]:
-    graph = fabric.constraints.graph
-    bench, tally = _Bench(program, fabric, weights), Counter[str]()
+    graph = constraint_state.constraints.graph
+    bench, tally = _Bench(program, constraint_state, weights), Counter[str]()
     found: list[Finding] = []
     undisturbed = list(bench.watch())
     for module, start in _trials(program, graph):
@@ -80,11 +80,15 @@ def _spread(graph: Graph, phase: Phase, before: set[str]) -> set[str]:
 
 
 class _Bench:
-    def __init__(self, program: Program, fabric: Fabric, weights: Weights) -> None:
-        self._program, self._graph = program, fabric.constraints.graph
+    def __init__(
+        self, program: Program, constraint_state: ConstraintState, weights: Weights
+    ) -> None:
+        self._program, self._graph = program, constraint_state.constraints.graph
         self._changes = Weights(self._graph, weights.backend)
         learning = Learning(self._changes, lambda tape, outcome: None)
-        self._executor = Executor(self._graph, program, weights, learning, fabric=fabric)
+        self._executor = Executor(
+            self._graph, program, weights, learning, constraint_state=constraint_state
+        )
         rng = np.random.default_rng(0)
         self._x = rng.normal(size=(SAMPLES, *self._graph.input_shape))
         self._targets = rng.uniform(size=(SAMPLES, *self._graph.output_shape))

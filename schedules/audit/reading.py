@@ -6,7 +6,7 @@ from neurons.graph import Graph
 from neurons.layers import BatchNorm, Conv, MaxPool
 from neurons.plasticity import Normalize
 from schedules.audit.report import Finding
-from schedules.constraints.fabric import Fabric
+from schedules.constraints.state import ConstraintState
 from schedules.program import (
     Apply,
     FeedBack,
@@ -41,8 +41,10 @@ SHARED = {
 LAYERS = {Conv: "shared kernels", MaxPool: "pooling's choice", BatchNorm: "batch statistics"}
 
 
-def findings(program: Program, fabric: Fabric, normalize: Normalize | None) -> tuple[Finding, ...]:
-    constraints, graph = fabric.constraints, fabric.constraints.graph
+def findings(
+    program: Program, constraint_state: ConstraintState, normalize: Normalize | None
+) -> tuple[Finding, ...]:
+    constraints, graph = constraint_state.constraints, constraint_state.constraints.graph
     operations = dict.fromkeys(program.operations())
     found = [finding for each in operations for finding in _of_operation(each, graph)]
     returning = {each.out.via for each in operations if isinstance(each, FeedBack)}
@@ -51,11 +53,11 @@ def findings(program: Program, fabric: Fabric, normalize: Normalize | None) -> t
             kinds = (kind for layer, kind in LAYERS.items() if isinstance(placed.layer, layer))
             found += (_shared(kind, owner) for kind in kinds)
     for name in constraints.synapses:
-        if name in returning and not fabric.feedback:
+        if name in returning and not constraint_state.feedback:
             found.append(_shared("transposed weights", name))
         if normalize:
             found.append(_shared("weight normalisation", name))
-        found += _of_synapses(fabric, name, name in returning)
+        found += _of_synapses(constraint_state, name, name in returning)
     for channel in constraints.channels():
         for operation in constraints.at_channel(channel):
             found += _within(operation, channel.message.module, channel.projection)
@@ -101,11 +103,13 @@ def _slots(operation: Operation) -> tuple[Slot, ...]:
     raise TypeError(f"rule: expected an operation such as slot.set(...), got {operation!r}")
 
 
-def _of_synapses(fabric: Fabric, name: str, returning: bool) -> Iterator[Finding]:
+def _of_synapses(
+    constraint_state: ConstraintState, name: str, returning: bool
+) -> Iterator[Finding]:
     """Follows each value to the weights that it came from. The two kinds lie at different cells."""
     for first in (True, False):
-        at = fabric.synapses(name, first)
-        operations = fabric.constraints.at_synapses(at)
+        at = constraint_state.synapses(name, first)
+        operations = constraint_state.constraints.at_synapses(at)
         origins = {at.weights: {at.weights}, at.feedback: {at.feedback}}
         for _ in range(len(at.memories) + 1):  # a value can be relayed from update to update
             for out, *read in map(_slots, operations):

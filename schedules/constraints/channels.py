@@ -5,22 +5,24 @@ from typing import Literal
 
 from neurons.backend import Array, Backend, Piece, Setting, Stage, Tape
 from neurons.graph import Placed
-from schedules.computing import Computer
+from schedules.computing import ComputeRecorder
 from schedules.constraints.base import Channel
-from schedules.constraints.fabric import Fabric
+from schedules.constraints.state import ConstraintState
 from schedules.program import Slot
 
 
 class Channels:
     """Those of one executor."""
 
-    def __init__(self, fabric: Fabric, backend: Backend) -> None:
-        self.fabric, self.backend = fabric, backend
-        self._projections = {p.name: name for name, p in fabric.constraints.synapses.items()}
+    def __init__(self, constraint_state: ConstraintState, backend: Backend) -> None:
+        self.constraint_state, self.backend = constraint_state, backend
+        self._projections = {
+            p.name: name for name, p in constraint_state.constraints.synapses.items()
+        }
 
-    def begin(self, computer: Computer) -> None:
+    def begin(self, recorder: ComputeRecorder) -> None:
         """Before a batch's first message is recorded."""
-        self.computer = computer
+        self.recorder = recorder
         self.used: set[tuple[str, str]] = set()
 
     def wrap(self, stage: Stage, placed: Placed, setting: Setting) -> Stage:
@@ -41,7 +43,7 @@ class _Channelled(Stage):
         self.piece_rows = stage.piece_rows
         self._arrays: dict[Slot, Array] = {}
         self._arrived: Slot | None = None
-        if feedback := channels.fabric.feedback:
+        if feedback := channels.constraint_state.feedback:
             twin = replace(setting, weights={**setting.weights, **feedback.arrays})
             self._backward = channels.backend.stages([placed], twin)[0]
 
@@ -73,7 +75,7 @@ class _Channelled(Stage):
         receiver = replace(sender, end="receiver")
         if piece.last:
             channels.used.add(way)
-        changed = channels.fabric.constraints.change_messages
+        changed = channels.constraint_state.constraints.change_messages
         sent = self._pass(tape, piece, sender, values) if changed else values
         if shown:
             self._show(tape, piece, *((sent, None) if carries == "activity" else (None, sent)))
@@ -89,7 +91,7 @@ class _Channelled(Stage):
                 self._arrays[slot] = backend.zeros((self._setting.capacity, *values.shape[1:]))
             return self._arrays[slot][piece.rows]
 
-        constraints = self._channels.fabric.constraints
+        constraints = self._channels.constraint_state.constraints
         operations = constraints.at_channel(channel)
         if channel.first:
             later = constraints.at_channel(replace(channel, first=False))
@@ -97,7 +99,7 @@ class _Channelled(Stage):
                 backend.mix(tape, array(slot), [])
         backend.mix(tape, array(channel.message), [(1.0, values)])
         for operation in operations:
-            self._channels.computer.record(tape, operation, array, piece.rows.start)
+            self._channels.recorder.record(tape, operation, array, piece.rows.start)
         return array(channel.message)
 
     def _show(self, tape: Tape, piece: Piece, x: Array, dy: Array) -> None:

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from localpc import devices
 from localpc.cli.commands import app
+from localpc.model import devices
 from neurons.cuda.gpu import open_gpu
 from tests.cuda.stand_in import fake_cupy
 from tests.devices import find

@@ -8,9 +8,10 @@ import torch
 from typer.testing import CliRunner
 
 import localpc
-from localpc import SGD, Augment, Split, Standardize, Trainer, devices
+from localpc import SGD, Augment, Split, Standardize, Trainer
 from localpc.cli.commands import app
 from localpc.data.feeding import Feed
+from localpc.model import devices
 from neurons.cuda.gpu import Gpu
 from neurons.cuda.kernels import kernel_source
 from tests.cuda.stand_in.host_build import kernel_names

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import localpc
-from localpc.models import MODELS
+from localpc.model.building import MODELS
 from neurons.cuda.kernels import kernel_source
 from neurons.cuda.plans import plan
 from neurons.cuda.products import Product

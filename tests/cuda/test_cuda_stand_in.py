@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from localpc import devices
+from localpc.model import devices
 from tests.cuda.stand_in import fake_cupy
 from tests.cuda.stand_in.machine import Refused
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import localpc
-from localpc.storage.run_format import FORMAT
+from localpc.experiments.storage.run_format import FORMAT
 from tests.localpc.test_resuming import After
 
 OPTIONS = {"model": "mlp:8", "epochs": 3, "lr": 0.02, "validation": 0.1, "augment": True}

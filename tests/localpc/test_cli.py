@@ -5,9 +5,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from localpc.bridges.pytorch import validation
+from localpc.bridges.pytorch.reference import Reference
 from localpc.cli.commands import app
-from localpc.pytorch import validation
-from localpc.pytorch.reference import Reference
 
 
 def run(*arguments):

@@ -4,7 +4,8 @@ import tracemalloc
 import pytest
 
 import localpc
-from localpc.memory import host, needs
+from localpc import host_memory as host
+from localpc.training import memory_needs as needs
 from tests.helpers import batch, convnet, mlp, residual
 from tests.localpc.data.writers import written
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import localpc
-from localpc.models import MODELS
+from localpc.model.building import MODELS
 from tests.helpers import assert_matches_reference
 
 

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import localpc
-from localpc.storage import folder, run_format
+from localpc.experiments.storage import folder, run_format
 from tests.helpers import assert_same_state, batch, convnet, network
 
 SMALL = {"model": "mlp:8", "epochs": 3, "train_samples": 96, "batch_size": 32, "augment": True}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import localpc
-from localpc.graph_format import describe, rebuild
+from localpc.model.graph_format import describe, rebuild
 from tests.helpers import assert_close, assert_same_state, convnet, recurrent, residual, tangled
 
 FORMAT_1 = Path(__file__).parent / "run_format_1"

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 import localpc
-from localpc.pytorch.validation import compare
+from localpc.bridges.pytorch.validation import compare
 from neurons.cpu.backend import CpuBackend
 from tests.helpers import assert_close, batch, mlp, network, recurrent, residual
 

@@ -14,7 +14,6 @@ from localpc.data.named.downloads import Download
 from localpc.data.named.idx import IDX_FILES, read_idx
 from localpc.data.named.layouts import Layout, find
 from localpc.data.named.tiny_imagenet import ANNOTATIONS, IDS, read_tiny_imagenet
-from neurons.checks import settle
 
 DIGITS = tuple("0123456789")
 CLOTHES = (
@@ -46,7 +45,7 @@ def read_named(name: str, root: Path) -> Dataset:
             "benchmark results",
             stacklevel=3,
         )
-    settle(data, white=entry.white)  # a copy would fit the standardisation again
+    set_fields(data, white=entry.white)  # a copy would fit the standardisation again
     return data
 
 

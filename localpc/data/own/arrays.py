@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from localpc.data.files import BROKEN_ARCHIVE
 from localpc.data.own.labelled import SPLIT_NAMES, Found, Labelled, some_of, tidy
-from localpc.memory.host import check_data_fit
+from localpc.host_memory import check_data_fit
 
 ROLES = {
     **dict.fromkeys(("x", "images", "data", "features", "inputs", "arr_0"), "x"),

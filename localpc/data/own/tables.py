@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from localpc.data.own.cells import Numbers, is_text, label_of
 from localpc.data.own.labelled import Found, Labelled, some_of, tidy
 from localpc.data.own.sheets import Sheet, opened_sheet
-from localpc.memory.host import check_data_fit
+from localpc.host_memory import check_data_fit
 
 LABEL_NAMES = ("label", "labels", "class", "target")
 ROW_NUMBERS = ("", "id", "index", "unnamed: 0")  # in a sorted table they give the label away

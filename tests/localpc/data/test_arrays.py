@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import localpc
-from localpc.memory import host
+from localpc import host_memory as host
 from tests.helpers import assert_same_state
 
 X = np.random.default_rng(0).integers(256, size=(20, 3, 5, 6), dtype="u1")

@@ -7,12 +7,12 @@ from typer.testing import CliRunner
 
 import localpc
 from localpc import Conv, Dense, Noise, RandomFeedback
+from localpc.analysis.ensemble import Ensemble
+from localpc.analysis.probes import record, some_samples
+from localpc.analysis.stability import largest_stable_rate
 from localpc.cli.commands import app
-from localpc.dynamics.ensemble import Ensemble
-from localpc.dynamics.probes import record, some_samples
-from localpc.dynamics.stability import largest_stable_rate
-from localpc.dynamics.stepping import Stepper
-from localpc.dynamics.subject import Subject
+from localpc.training.stepping import Stepper
+from localpc.training.subject import Subject
 from tests.helpers import assert_same_state, batch, mlp, network, recurrent, residual
 from tests.localpc.dynamics.graphs import generative, weighted
 

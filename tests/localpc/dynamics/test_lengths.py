@@ -6,12 +6,12 @@ import pytest
 from typer.testing import CliRunner
 
 import localpc
+from localpc.analysis.ensemble import Ensemble
+from localpc.analysis.probes import record
+from localpc.analysis.trace import LENGTHS
 from localpc.cli.commands import app
-from localpc.dynamics.ensemble import Ensemble
-from localpc.dynamics.probes import record
-from localpc.dynamics.stepping import Stepper
-from localpc.dynamics.subject import Subject
-from localpc.dynamics.trace import LENGTHS
+from localpc.training.stepping import Stepper
+from localpc.training.subject import Subject
 
 SMALL = {"layers": 5, "width": 24, "samples": 8, "steps": 6}
 

@@ -10,10 +10,10 @@ from matplotlib.image import imread
 from typer.testing import CliRunner
 
 import localpc
+from localpc.bridges.spiking import training
+from localpc.bridges.spiking.options import spiking_options
 from localpc.cli import spiking
 from localpc.cli.commands import app
-from localpc.spiking import training
-from localpc.spiking.options import spiking_options
 from tests.helpers import assert_close
 
 
@@ -121,7 +121,7 @@ def test_refusals(arguments, reason):
 
 def test_without_brian2_it_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "brian2", None)
-    monkeypatch.delitem(sys.modules, "localpc.spiking.simulator", raising=False)
+    monkeypatch.delitem(sys.modules, "localpc.bridges.spiking.simulator", raising=False)
     result = spike()
     assert result.exit_code == 1
     assert 'pip install ".[brian2]"' in result.stderr

@@ -4,7 +4,7 @@ import pytest
 
 import localpc
 from localpc import BatchNorm, Dense, Module, Projection
-from localpc.spiking import support
+from localpc.bridges.spiking import support
 from tests.helpers import convnet, mlp, recurrent
 
 

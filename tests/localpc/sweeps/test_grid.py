@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import localpc
-from localpc.sweeps import grid
-from localpc.sweeps.grid import identity, read_jobs
-from localpc.sweeps.labels import shown
+from localpc.experiments.sweeps import grid
+from localpc.experiments.sweeps.grid import identity, read_jobs
+from localpc.experiments.sweeps.labels import shown
 
 FILES = Path(__file__).parents[3] / "benchmarks" / "sweeps"
 SMALL = '[train]\nepochs = 2\nbatch-size = 64\n[grid]\nrule = ["meta", "pc"]\nseed = [3, 1]\n'

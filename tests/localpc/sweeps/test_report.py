@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import localpc
-from localpc.sweeps.grid import read_jobs
-from localpc.sweeps.records import Plan
+from localpc.experiments.sweeps.grid import read_jobs
+from localpc.experiments.sweeps.records import Plan
 from tests.localpc.test_cli import run
 
 TINY = {"model": "mlp:8", "epochs": 3, "train_samples": 64, "validation": 0.1}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localpc.sweeps.reporting.significance import mann_whitney
+from localpc.experiments.sweeps.reporting.significance import mann_whitney
 
 
 def wins(first, second):

@@ -13,9 +13,9 @@ from dataclasses import asdict, replace
 import pytest
 
 import localpc
-from localpc.sweeps import driver, pools, tasks
-from localpc.sweeps.grid import read_jobs
-from localpc.sweeps.worker import Reply, _attempt
+from localpc.experiments.sweeps import driver, pools, tasks
+from localpc.experiments.sweeps.grid import read_jobs
+from localpc.experiments.sweeps.worker import Reply, _attempt
 from tests.helpers import assert_same_state
 from tests.localpc.test_cli import run
 

@@ -1,0 +1,97 @@
+"""Probes. They run a copy of the network beside the one that trains, which they never touch."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from localpc.analysis.trace import Trace, chosen_steps
+from localpc.data.dataset import Dataset
+from localpc.model.batches import Inputs
+from localpc.training.epochs import Watcher
+from localpc.training.stepping import Stepper
+from localpc.training.subject import Subject
+from localpc.training.trainer import Trainer
+from neurons.checks import whole
+
+
+def trace(
+    trainer: Trainer, x: Inputs, y: ArrayLike | None = None, at: Iterable[int] | None = None
+) -> Trace:
+    """The lengths during the inference that `trainer.step(x, y)` would run. Changes nothing.
+
+    They are taken at the start and after each step, or after only the steps in `at`.
+    """
+    subject = Subject.of(trainer, x, y)
+    return record(Stepper(subject), chosen_steps(at, subject.inference.steps))
+
+
+class Tracer(Watcher):
+    """Traces one batch before training and after every so many updates, into `traces`."""
+
+    def __init__(self, x: Inputs, y: ArrayLike | None = None, every: int = 100) -> None:
+        self._batch, self._every = (x, y), whole("every", every)
+        self.traces: dict[int, Trace] = {}  # by the number of updates so far
+
+    def started(self, trainer: Trainer, updates: int) -> None:
+        self._trainer, self._updates = trainer, 0
+        self.traces = {0: trace(trainer, *self._batch)}
+
+    def resumed(self, epochs: int, updates: int) -> None:
+        self._updates, self.traces = updates, {updates: self.traces[0]}
+
+    def updated(self, loss: float) -> None:
+        self._updates += 1
+        if not self._updates % self._every:
+            self.traces[self._updates] = trace(self._trainer, *self._batch)
+
+
+def some_samples(data: Dataset, trainer: Trainer, seed: int, count: int) -> tuple[Any, Any]:
+    """Standardised training samples and their labels, at random since a split may be sorted."""
+    chosen = data.train[np.random.default_rng(seed).permutation(len(data.train))[:count]]
+    return data.standardize(chosen.x, trainer.net.dtype), chosen.y
+
+
+def record(stepper: Stepper, steps: list[int]) -> Trace:
+    def rows() -> Iterator[dict[str, Any]]:
+        for step in steps:
+            while stepper.taken < step:
+                stepper.step()
+            yield _measure(stepper)
+
+    return Trace.of_rows(stepper.subject.graph, steps, rows())
+
+
+def length(*arrays: NDArray[Any]) -> float:
+    """Of all the arrays together, or 0 if there are none."""
+    flat = [array.astype(np.float64, copy=False).ravel() for array in arrays]
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(sum(each @ each for each in flat) / max(sum(map(len, flat)), 1))
+
+
+def _update_lengths(stepper: Stepper) -> Iterator[float]:
+    """It is 0 where no synapse leads in."""
+    graph, gradients = stepper.subject.graph, stepper.gradients()
+    for module in graph.predicted:
+        synapses = filter(None, map(graph.synapses_of, graph.incoming(module)))
+        stored = (gradients.arrays[placed.key("weight")] for placed in synapses)
+        yield length(*(gradients.backend.download(array, np.asarray) for array in stored))
+
+
+def _measure(stepper: Stepper) -> dict[str, Any]:
+    graph = stepper.subject.graph
+    predicted = [stepper.sites[name] for name in graph.predicted]
+    units = {name: math.prod(shape) for name, shape in graph.shapes.items()}
+    errors = [length(stepper.read(site.error)) for site in predicted]
+    residuals = [length(residual) for residual in stepper.residuals()]
+    return {
+        "states": [length(stepper.state(name)) for name in stepper.sites],
+        "predictions": [length(stepper.read(site.prediction)) for site in predicted],
+        "errors": errors,
+        "updates": list(_update_lengths(stepper)),
+        "residuals": residuals,
+        "energy": np.dot([units[site.name] / site.precision for site in predicted], errors) / 2,
+        "objective": np.dot([units[name] for name in graph.hidden], residuals) / 2,
+    }

@@ -1,0 +1,1 @@
+"""Ways to and from other libraries: torch and Brian2."""

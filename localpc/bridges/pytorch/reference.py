@@ -1,0 +1,315 @@
+"""The reference: each rule as an energy, differentiated by autograd.
+
+It takes from the engine only descriptions: the wiring, the settings, and which modules a schedule
+moves in each phase. It runs no program and none of the engine's arithmetic.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+from localpc.bridges.pytorch.exporting import ATTRIBUTES, MaskedLinear, TorchGraph
+from localpc.training.trainer import Trainer
+from neurons.plasticity import SGD, AdamW
+from schedules.inference import PASSES, Inference
+from schedules.losses import CrossEntropy, SquaredError
+from schedules.rules import IPC, PC, Backprop, Meta, Nudge
+from schedules.sweeps import Wave
+
+Values: TypeAlias = dict[str, Tensor]
+SYNAPSES = nn.Linear, nn.Conv2d, MaskedLinear
+
+
+class _WindowProduct(nn.Conv2d):
+    """A convolution in which equal windows give equal bits.
+
+    Torch's own rounds differently at a few positions. On flat images that breaks a max pool's
+    ties, and standard PC then moves other units.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        padded = nn.functional.pad(input, self._reversed_padding_repeated_twice)
+        (tall, wide), (down, across) = self.kernel_size, self.stride
+        windows = padded.unfold(2, tall, down).unfold(3, wide, across).permute(0, 2, 3, 1, 4, 5)
+        rows = windows.reshape(-1, self.weight[0].numel())
+        whole = nn.functional.pad(rows, (0, 0, 0, -len(rows) % 192))  # BLAS has no ragged edge
+        outputs = nn.functional.linear(whole, self.weight.flatten(1), self.bias)[: len(rows)]
+        return outputs.reshape(*windows.shape[:3], -1).permute(0, 3, 1, 2).contiguous()
+
+
+class Reference:
+    """Starts from a copy of the trainer's weights and settings, and a fresh optimiser."""
+
+    def __init__(self, trainer: Trainer, dtype: str = "float64") -> None:
+        self.dtype: torch.dtype = getattr(torch, dtype)
+        self.graph, self.inference = trainer.net.graph, trainer.inference
+        self.loss, self.normalize, self.labels = trainer.loss, trainer.normalize, trainer.labels
+        known = (PC, IPC, Nudge, Meta, Backprop, CrossEntropy, SquaredError, SGD, AdamW)
+        for part in (self.inference.rule, self.loss, trainer.optimizer):
+            if type(part) not in known:
+                raise TypeError(f"Reference: it has no equations for {type(part).__name__}")
+        if trainer.constraints:
+            name = type(trainer.constraints[0]).__name__
+            raise ValueError(f"Reference: {name} follows no energy, so autograd cannot check it")
+        if self.inference.start == "noise":
+            raise ValueError("start: the reference cannot draw the engine's noise; use 'zeros'")
+        self.model = TorchGraph(trainer.net).to(self.dtype)
+        for layer in self.model.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.__class__ = _WindowProduct
+        self.parameters = list(self.model.parameters())
+        make = torch.optim.SGD if isinstance(trainer.optimizer, SGD) else torch.optim.AdamW
+        self.optimizer = make(self.parameters, **vars(trainer.optimizer))
+        self._updates, self._rule_of_batch = 0, trainer.rule_of_batch
+
+    def gradients(self, x: ArrayLike, y: ArrayLike | None = None) -> list[NDArray[Any]]:
+        return [gradient.numpy() for gradient in self._gradients(self._clamped(x, y))]
+
+    def step(self, x: ArrayLike, y: ArrayLike | None = None) -> None:
+        clamped = self._clamped(x, y)
+        if not self._updates:
+            self._normalize()
+        with torch.no_grad():
+            self._track_statistics(clamped)
+        self._update(self._gradients(clamped, learning=True))
+        self._updates += 1
+
+    def predict(self, x: ArrayLike) -> NDArray[Any]:
+        graph, given = self.graph, self.inference.query_steps
+        steps = self.inference.steps if given is None else given
+        if graph.recurrent:
+            return self.query({graph.input: x}, steps=steps)[graph.output]
+        with _predicting(self.model), torch.no_grad():
+            outputs: NDArray[Any] = self.model(torch.tensor(x, dtype=self.dtype)).numpy()
+        return outputs
+
+    def query(
+        self, clamp: Mapping[str, Any], steps: int, initial: Mapping[str, Any] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Every module's state after exactly this many steps."""
+        clamped, starts = (
+            {name: torch.tensor(values, dtype=self.dtype) for name, values in given.items()}
+            for given in (clamp, initial or {})
+        )
+        inference = replace(self.inference.for_queries(self.graph), steps=steps)
+        with _predicting(self.model):
+            z = self._settle(clamped, inference, starts)
+            if self.graph.output not in z:
+                z[self.graph.output] = self.model.prediction(self.graph.output, z)
+        return {name: z[name].detach().numpy() for name in self.graph.shapes}
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Under the names of `Network.state`."""
+        return {
+            placed.key(role): getattr(layer, ATTRIBUTES[role]).detach().numpy().copy()
+            for owner in self.graph.owners()
+            for placed, layer in zip(
+                self.graph.layers_of(owner), self.model.part(owner), strict=True
+            )
+            for role in placed.arrays
+        }
+
+    def _clamped(self, x: ArrayLike, y: ArrayLike | None) -> Values:
+        clamped = {self.graph.input: torch.tensor(x, dtype=self.dtype)}
+        if self.labels:
+            targets = torch.tensor(y)
+            if targets.ndim == 1:
+                targets = nn.functional.one_hot(targets.long(), self.graph.output_shape[0])
+            clamped[self.graph.output] = targets.to(self.dtype)
+        return clamped
+
+    def _gradients(self, clamped: Values, learning: bool = False) -> tuple[Tensor, ...]:
+        rule, output = self._rule_of_batch(self._updates), self.graph.output
+        x, scale = clamped[self.graph.input], 1.0
+
+        def slopes(energy: Tensor) -> tuple[Tensor, ...]:
+            mean = energy / (len(x) * scale)
+            return torch.autograd.grad(mean, self.parameters, materialize_grads=True)
+
+        def learn(z: Values) -> None:
+            self._update(slopes(self._energy(z)))
+
+        with _statistics_kept(self.model):
+            if isinstance(rule, Backprop):
+                return slopes(self._output_energy(self.model(x), clamped[output]))
+            if isinstance(rule, Meta):
+                return slopes(self._meta_energy(x, clamped[output], rule))
+            if isinstance(rule, Nudge):
+                scale = -rule.beta if rule.nudging == "negative" else rule.beta
+                c = self.model.prediction(output, self._start(clamped, self.inference, {})).detach()
+                c = c.softmax(1) if isinstance(self.loss, CrossEntropy) else c
+                clamped = clamped | {output: c + scale * (clamped[output] - c)}
+            between = learn if learning and isinstance(rule, IPC) else None
+            return slopes(self._energy(self._settle(clamped, self.inference, {}, between)))
+
+    def _update(self, gradients: tuple[Tensor, ...]) -> None:
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = gradient
+        self.optimizer.step()
+        self._normalize()
+
+    def _start(self, clamped: Values, inference: Inference, starts: Values) -> Values:
+        """A free output that nothing reads has no state: it is its prediction."""
+        graph, z = self.graph, dict[str, Tensor]()
+        like = next(iter((clamped | starts).values()))
+
+        def held(name: str, guess: Tensor) -> Tensor:
+            given = clamped.get(name, guess)
+            return torch.where(given.isnan(), guess, given)
+
+        for name in graph.shapes:
+            if name == graph.output and not (name in clamped or graph.outgoing(name)):
+                continue
+            guess = starts.get(name, like.new_zeros(len(like), *graph.shapes[name]))
+            if name not in starts and inference.start in ("forward", "passes"):
+                guess = self.model.prediction(name, z | {"": like}).detach()
+            z[name] = held(name, guess)
+        for name in [*z] * PASSES if inference.start == "passes" else ():
+            if name not in starts:
+                z[name] = held(name, self.model.prediction(name, z).detach())
+        return z
+
+    def _settle(
+        self,
+        clamped: Values,
+        inference: Inference,
+        starts: Values,
+        between: Callable[[Values], None] | None = None,
+    ) -> Values:
+        z = self._start(clamped, inference, starts)
+        free = {n: clamped[n].isnan() if n in clamped else torch.tensor(True) for n in z}
+        moving = {name: units for name, units in free.items() if units.any()}
+        return self._descend(z, self._energy, inference, moving, between)
+
+    def _output_energy(self, prediction: Tensor, y: Tensor) -> Tensor:
+        precision = self.graph.modules[-1].precision
+        if isinstance(self.loss, CrossEntropy):
+            return precision * (prediction.logsumexp(1) - (y * prediction).sum(1)).sum()
+        return precision * _half_square(y - prediction)
+
+    def _energy(self, z: Values) -> Tensor:
+        """F = 1/2 sum precision |z - f(z of its sources)|², with the loss at the output."""
+        terms = [
+            self._output_energy(self.model.prediction(name, z), z[name])
+            if name == self.graph.output
+            else self.graph.module(name).precision
+            * _half_square(z[name] - self.model.prediction(name, z))
+            for name in z
+        ]
+        return torch.stack(terms).sum()
+
+    def _meta_energy(self, x: Tensor, y: Tensor, rule: Meta) -> Tensor:
+        """Settle J = 1/2 sum |e - g(e above)|² with g held constant, and give F linearised at c."""
+        graph = self.graph
+        c = {n: v.detach().requires_grad_() for n, v in self.model.feed_forward(x).items()}
+        precision = {module.name: module.precision for module in graph.modules}
+        wave = isinstance(self.inference.schedule, Wave)
+        f = {name: self.model.prediction(name, c) for name in (*graph.hidden, graph.output)}
+
+        def linearised(e: Values) -> Tensor:
+            pulls = (-(e[name].detach() * f[name]).sum() for name in graph.hidden)
+            return sum(pulls, self._output_energy(f[graph.output], y))
+
+        def objective(e: Values) -> Tensor:
+            slopes = torch.autograd.grad(
+                linearised(e), [c[n] for n in graph.hidden], retain_graph=True
+            )
+            pairs = zip(graph.hidden, slopes, strict=True)
+            terms = [(1 if wave else precision[n]) * _half_square(e[n] + s) for n, s in pairs]
+            return torch.stack(terms).sum()
+
+        errors = {name: torch.zeros_like(c[name]) for name in graph.hidden}
+        errors = self._descend(errors, objective, self.inference, dict.fromkeys(errors, 1))
+        if rule.learn_from == "relaxed":
+            with self._learning_from({name: e / precision[name] for name, e in errors.items()}):
+                f = {name: self.model.prediction(name, c) for name in f}
+        return linearised(errors)
+
+    @contextmanager
+    def _learning_from(self, errors: Values) -> Iterator[None]:
+        """Add a term worth zero, whose gradient in a weight is that of the input c + e less c's."""
+
+        def hook(error: Tensor) -> Callable[[nn.Module, Any, Tensor], Tensor]:
+            def add(layer: nn.Module, _: Any, output: Tensor) -> Tensor:
+                extra: Tensor = layer.forward(error) - layer.forward(torch.zeros_like(error))
+                return output + (extra - extra.detach())
+
+            return add
+
+        handles = [
+            layer.register_forward_hook(hook(errors[projection.source]))
+            for projection in self.graph.projections
+            for layer in self.model.part(projection.name)
+            if projection.source in errors and isinstance(layer, SYNAPSES)
+        ]
+        yield
+        for handle in handles:
+            handle.remove()
+
+    def _descend(
+        self,
+        start: Values,
+        energy: Callable[[Values], Tensor],
+        inference: Inference,
+        free: Mapping[str, Any],
+        between: Callable[[Values], None] | None = None,
+    ) -> Values:
+        """Gradient descent on the `free` units of each phase's modules in turn."""
+        values, graph = dict(start), self.graph.freeing(free)
+        velocity: dict[str, Any] = dict.fromkeys(values, 0.0)
+        for step in range(inference.steps):
+            if step and between:
+                between(values)
+            for group in filter(None, inference.schedule.phases(graph, step)):
+                moving = {name: values[name].detach().requires_grad_() for name in group}
+                slopes = torch.autograd.grad(energy(values | moving), list(moving.values()))
+                for name, slope in zip(group, slopes, strict=True):
+                    velocity[name] = inference.rule.state_momentum * velocity[name] + slope
+                    values[name] = values[name] - inference.rate * velocity[name] * free[name]
+        return values
+
+    def _track_statistics(self, clamped: Values) -> None:
+        """Batch norm remembers the predictions that inference starts from, once."""
+        with _statistics_kept(self.model):
+            start = self._start(clamped, self.inference, {})
+        for name in self.graph.predicted:
+            self.model.prediction(name, start)
+
+    def _normalize(self) -> None:
+        for layer in self.model.modules():
+            if self.normalize and isinstance(layer, SYNAPSES):
+                weight = layer.weight.data
+                sides = len(weight), weight[0].numel()
+                if isinstance(layer, MaskedLinear):  # the mean fan-out and fan-in
+                    sides = len(weight) / layer.shape[1], len(weight) / layer.shape[0]
+                if weight.max() > weight.min():
+                    edge = sum(map(math.sqrt, sides))
+                    factor = self.normalize.scale / (edge * float(weight.std(correction=0)))
+                    weight *= min(factor, 1.0) if self.normalize.clip else factor
+
+
+@contextmanager
+def _predicting(model: nn.Module) -> Iterator[None]:
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train()
+
+
+def _half_square(error: Tensor) -> Tensor:
+    return error.square().sum() / 2
+
+
+@contextmanager
+def _statistics_kept(model: nn.Module) -> Iterator[None]:
+    saved = [buffer.clone() for buffer in model.buffers()]
+    yield
+    for buffer, before in zip(model.buffers(), saved, strict=True):
+        buffer.data = before

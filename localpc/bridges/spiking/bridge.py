@@ -1,0 +1,38 @@
+"""From a trainer to a circuit."""
+
+# ruff: noqa: PLC0415 - the simulator and the circuit import Brian2
+
+from typing import TYPE_CHECKING
+
+from localpc.bridges.spiking.codes import Code, choose_code
+from localpc.bridges.spiking.support import check_supported
+from localpc.training.trainer import Trainer
+from neurons.checks import one_of
+
+if TYPE_CHECKING:
+    from localpc.bridges.spiking.circuit import Circuit
+
+TARGETS = ("numpy", "cython")
+
+
+def to_brian2(trainer: Trainer, code: str | Code = "graded", target: str = "numpy") -> "Circuit":
+    """A copy of the trainer and its network, in Brian2.
+
+    `code` is "graded", "ternary" or "rate", or an object such as `Graded(0.1, 0.01)`. The target
+    "cython" needs a C++ compiler, and is faster once it has compiled.
+    """
+    check_supported(trainer)
+    code = choose_code(code)
+    check_target(target)
+    from localpc.bridges.spiking.circuit import Circuit
+
+    return Circuit(trainer, code, target)
+
+
+def check_target(target: str) -> None:
+    """And that Brian2 is there."""
+    one_of("target", target, TARGETS)
+    from localpc.bridges.spiking.simulator import brian2
+
+    if target == "cython" and not brian2.CythonCodeObject.is_available():
+        raise ValueError("target: 'cython' needs a C++ compiler; install one, or use 'numpy'")

@@ -1,0 +1,65 @@
+"""Codes: how a population tells its synapses its value."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from localpc.training.choices import named
+from neurons.checks import number, positive, set_fields, whole
+
+# For a sample. From 10,000, Brian2 rounds a sample's first tick to the end of the one before.
+MOST_TICKS = 5_000
+
+
+class Code:
+    patience = 0  # ticks to wait for spikes to catch up: after the forward pass, and its errors
+
+
+@dataclass(frozen=True)
+class Rate(Code):
+    """No spikes: synapses read exact values at every tick."""
+
+
+@dataclass(frozen=True)
+class Graded(Code):
+    """Send-on-delta: once a value has changed by more than its threshold, a spike carries it."""
+
+    threshold: float = 0.05
+    error_threshold: float = 0.005
+
+    def __post_init__(self) -> None:
+        for name in ("threshold", "error_threshold"):
+            set_fields(self, **{name: number(name, getattr(self, name), at_least=0)})
+
+
+@dataclass(frozen=True)
+class Ternary(Code):
+    """A spike carries only a sign, and stands for twice the threshold. A neuron fires once a tick.
+
+    So a large change takes many ticks, for which the circuit waits `patience` ticks.
+    """
+
+    threshold: float = 0.125
+    error_threshold: float = 0.025
+    patience: int = 10
+
+    def __post_init__(self) -> None:
+        for name in ("threshold", "error_threshold"):
+            set_fields(self, **{name: positive(name, getattr(self, name))})
+        set_fields(self, patience=whole("patience", self.patience, at_least=0))
+        number("patience", self.patience, below=MOST_TICKS)
+
+
+CODES: dict[str, type[Code]] = {"graded": Graded, "ternary": Ternary, "rate": Rate}
+
+
+def choose_code(code: str | Code, **settings: Any) -> Code:
+    """The code, with each of `settings` that is not None replaced."""
+    chosen: Any = named("code", code, CODES, Code)
+    kind = type(chosen)
+    if kind not in CODES.values():
+        raise TypeError(f"code: there are no Brian2 equations for {kind.__name__}")
+    given = {name: value for name, value in settings.items() if value is not None}
+    if foreign := given.keys() - vars(chosen).keys():
+        raise ValueError(f"{min(foreign)}: code {kind.__name__} has no such setting; leave it out")
+    changed: Code = replace(chosen, **given)
+    return changed

@@ -1,0 +1,174 @@
+"""From options to a circuit that has learned, in one call."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hardware.counting.ledger import Ledger
+from localpc.bridges.spiking.bridge import check_target, to_brian2
+from localpc.bridges.spiking.codes import Code, choose_code
+from localpc.bridges.spiking.options import spiking_options
+from localpc.bridges.spiking.recording import Recording
+from localpc.data.dataset import Dataset, Split
+from localpc.data.feeding import Feed
+from localpc.experiments.options.options import Options
+from localpc.experiments.running import take_source
+from localpc.model.network import Network
+from localpc.training.epochs import training_batches
+from localpc.training.learning_rates import LrSchedule
+from localpc.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from localpc.bridges.spiking.circuit import Circuit
+
+AT_ONCE = 2048  # samples in one Brian2 run, which takes about half a second to start
+BASELINE_SAMPLES = 256
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A circuit's way through some samples."""
+
+    samples: int
+    right: int
+    spikes: int
+    ledger: Ledger | None = field(repr=False)  # None for the rate code
+
+    @classmethod
+    def of(cls, recording: Recording, labels: NDArray[Any]) -> "Pass":
+        right = int((recording.outputs.argmax(axis=1) == labels).sum())
+        return cls(len(labels), right, recording.spikes, recording.ledger)
+
+    @property
+    def accuracy(self) -> float:
+        return self.right / self.samples
+
+    @property
+    def spikes_per_sample(self) -> float:
+        return self.spikes / self.samples
+
+    def __add__(self, other: "Pass") -> "Pass":
+        ledger = self.ledger and other.ledger and self.ledger + other.ledger
+        totals = self.samples + other.samples, self.right + other.right, self.spikes + other.spikes
+        return Pass(*totals, ledger)
+
+
+@dataclass(frozen=True)
+class SpikingEpoch:
+    epoch: int
+    training: Pass
+    test: Pass
+    validation: Pass | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class SpikingRun:
+    circuit: "Circuit"
+    net: Network  # with the weights that the circuit learned
+    options: Options
+    data: Dataset
+    history: list[SpikingEpoch]
+
+    @property
+    def training(self) -> Pass:
+        """All the epochs together."""
+        return reduce(add, (epoch.training for epoch in self.history))
+
+    @property
+    def prediction(self) -> Pass:
+        """The test split, after the last epoch."""
+        return self.history[-1].test
+
+    @property
+    def test_accuracy(self) -> float:
+        return self.prediction.accuracy
+
+    @property
+    def spikes_per_sample(self) -> float:
+        """While training."""
+        return self.training.spikes_per_sample
+
+    def raster(self, samples: int = 3) -> "Figure":
+        """Of some training samples, in a new circuit with the learned weights."""
+        twin = to_brian2(self.options.trainer(self.net), self.circuit.code)
+        return twin.run(*self._some(samples), lr_scale=0, record=True).raster()
+
+    def backprop(self) -> Ledger:
+        """The baseline's work on a batch, with the learned weights. Price it at batch size 1."""
+        optimizer = self.options.trainer(self.net).optimizer
+        trainer = Trainer(self.net, "backprop", loss="mse", device="cpu", optimizer=optimizer)
+        return trainer.count(*self._some(BASELINE_SAMPLES))
+
+    def _some(self, samples: int) -> tuple[Any, NDArray[Any]]:
+        rng = np.random.default_rng(self.options.seed)
+        return next(_batches(self.net, self.data, self.data.train, samples, rng))
+
+    def __repr__(self) -> str:
+        o = self.options
+        return f"SpikingRun({o.model} on {o.data}, test accuracy {self.test_accuracy:.4f})"
+
+
+def spike(
+    *,
+    code: str | Code = "graded",
+    threshold: float | None = None,
+    error_threshold: float | None = None,
+    patience: int | None = None,
+    target: str = "numpy",
+    after_sample: Callable[[int, int], None] | None = None,
+    after_epoch: Callable[[SpikingEpoch], None] | None = None,
+    **options: Any,
+) -> SpikingRun:
+    """What `localpc spike` does: learn and test inside Brian2, one sample at a time.
+
+    `after_sample` is given the number of training samples so far, and in the whole run.
+    """
+    code = choose_code(
+        code, threshold=threshold, error_threshold=error_threshold, patience=patience
+    )
+    source = take_source(options)
+    o: Any = spiking_options(options)
+    check_target(target)
+    data = o.load_data(source)
+    net = o.network(data)
+    circuit = to_brian2(o.trainer(net), code, target)
+    schedule, done, updates = LrSchedule(o.lr_schedule, o.warmup), 0, o.epochs * len(data.train)
+
+    def count(_: object) -> None:
+        nonlocal done
+        done += 1
+        if after_sample:
+            after_sample(done, updates)
+
+    def learn(x: Any, y: NDArray[Any]) -> Pass:
+        scales = [schedule(done + row, updates) for row in range(len(y))]
+        return Pass.of(circuit.run(x, y, scales, after_each=count), y)
+
+    def test(split: Split) -> Pass:
+        batches = _batches(net, data, split, AT_ONCE, np.random.default_rng(0))
+        return reduce(add, (Pass.of(circuit.run(x), y) for x, y in batches))
+
+    history = []
+    for epoch in range(1, o.epochs + 1):
+        rng = np.random.default_rng([o.seed, epoch])
+        batches = _batches(net, data, data.train, AT_ONCE, rng, o.augmentation())
+        training = reduce(add, (learn(x, y) for x, y in batches))
+        history.append(SpikingEpoch(epoch, training, *map(test, data.splits[1:])))
+        if after_epoch:
+            after_epoch(history[-1])
+    net.load_state(circuit.state())
+    return SpikingRun(circuit, net, o, data, history)
+
+
+def _batches(
+    net: Network, data: Dataset, split: Split, size: int, rng: Any, augment: Any = None
+) -> Iterator[tuple[Any, NDArray[Any]]]:
+    feed = Feed(split, data.standardize, "cpu", net.dtype, augment)
+    return training_batches(net, feed, size, rng)

@@ -1,0 +1,71 @@
+"""The functions that need torch. It is imported when they are called, and never by training."""
+
+# ruff: noqa: PLC0415
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from localpc.data.feeding import Feed
+from localpc.experiments.options.options import options_from
+from localpc.model.network import Network
+from localpc.training.epochs import training_batches
+from localpc.training.trainer import Trainer
+from neurons.checks import whole
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from localpc.bridges.pytorch.reference import Reference
+    from localpc.bridges.pytorch.validation import Validation
+
+VALIDATION_DEFAULTS: dict[str, Any] = {"dtype": None, "batch_size": 16}
+NOT_FOR_VALIDATION = ("epochs", "lr_schedule", "warmup", "count", "count_every")
+
+
+def from_torch(
+    module: "nn.Module", input_shape: Sequence[int], dtype: DTypeLike = "float32"
+) -> Network:
+    """A copy of an `nn.Sequential`. Each Linear or Conv2d starts a module."""
+    from localpc.bridges.pytorch import importing
+
+    return importing.from_torch(module, input_shape, dtype)
+
+
+def to_torch(net: Network) -> "nn.Module":
+    """A copy as a torch module: an `nn.Sequential` if the network is a chain."""
+    from localpc.bridges.pytorch import exporting
+
+    return exporting.to_torch(net)
+
+
+def reference(trainer: Trainer) -> "Reference":
+    """The trainer's twin in torch, with the same `gradients`, `step` and `predict`."""
+    from localpc.bridges.pytorch.reference import Reference
+
+    return Reference(trainer)
+
+
+def validate(*, batches: int = 3, **options: Any) -> "Validation":
+    """What `localpc validate` does. It takes the options of `train`.
+
+    The type is float64 unless another is given, or the precision needs float32.
+    """
+    from localpc.bridges.pytorch.validation import compare
+
+    if unused := options.keys() & set(NOT_FOR_VALIDATION):
+        raise ValueError(f"{min(unused)}: validate only takes a few plain updates; leave it out")
+    if options.get("dtype") is None:
+        options["dtype"] = (
+            "float64" if options.get("precision", "strict") == "strict" else "float32"
+        )
+    chosen: Any = options_from(VALIDATION_DEFAULTS | options).resolved()
+    data = chosen.load_data()
+    trainer, rng = chosen.trainer(chosen.network(data)), np.random.default_rng(chosen.seed)
+    # The reference needs the batches too, so they are made on the host.
+    feed = Feed(data.train, data.standardize, "cpu", trainer.net.dtype, chosen.augmentation())
+    stream = training_batches(trainer.net, feed, chosen.batch_size, rng)
+    return compare(trainer, islice(stream, whole("batches", batches)))

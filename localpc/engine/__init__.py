@@ -1,1 +1,0 @@
-"""The parts of a `Trainer` that users never name."""

@@ -1,0 +1,126 @@
+"""One network under several rules and schedules, counted on real samples and priced on chips."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import reduce
+from operator import add
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from hardware.pricing.chips import DEFAULT_CHIP, Chip, known_chips, load_chip
+from hardware.pricing.estimate import estimate
+from localpc.data.dataset import Dataset
+from localpc.data.feeding import Feed
+from localpc.experiments.costs.curves import energy_curve
+from localpc.experiments.costs.entries import Cost, Counted
+from localpc.experiments.costs.report import CostReport
+from localpc.experiments.options.constraints import ConstraintOptions
+from localpc.experiments.options.options import Options, options_from
+from localpc.experiments.options.variants import SETTINGS_OF, listed, option_variants, unset
+from localpc.experiments.runs import Run, load
+from localpc.model.network import Network
+from localpc.training.epochs import training_batches
+from neurons.checks import whole
+from schedules.sweeps import Wave
+
+SAMPLES = 32  # counted unless more are asked for, and the most that are held at once
+
+Chips: TypeAlias = str | Path | Chip | Sequence[str | Path | Chip]
+Saved: TypeAlias = str | Path | Run
+
+
+def cost(
+    run: Saved | None = None,
+    *,
+    chip: Chips = DEFAULT_CHIP,
+    samples: int = SAMPLES,
+    beside: Sequence[Saved] = (),
+    **options: Any,
+) -> CostReport:
+    """What `localpc cost` does, for a run or for the options of `train`.
+
+    `chip`, `rule` and `schedule` may be lists, or names with commas. Backprop, without constraints,
+    is added to the rules. The counted runs in `beside` add their curves of accuracy against energy.
+    """
+    chips = chosen_chips(chip)
+    whole("samples", samples)
+    saved = None if run is None else _opened(run)
+    counted_runs = [(other, _opened(other)) for other in listed(beside, may_be_empty=True)]
+    if saved and saved.counted:
+        counted_runs.insert(0, (run, saved))
+    curves = [energy_curve(r, c, _name(given, r)) for given, r in counted_runs for c in chips]
+
+    variants, skipped = _possible(
+        option_variants(saved, options), lambda v: options_from(v).resolved()
+    )
+    first = next(iter(variants.values()))
+    data = first.load_data()
+    net = saved.net.copy() if saved else first.network(data)
+    variants, refused = _possible(variants, lambda variant: _checked_on(net, variant))
+    chosen, left_out = list(variants.values()), skipped + refused
+    if not net.graph.recurrent and all(variant.rule != "backprop" for variant in chosen):
+        plain = unset([*SETTINGS_OF["rule"], *(o.name for o in fields(ConstraintOptions))])
+        chosen.append(replace(first, rule="backprop", **plain).resolved())
+        left_out = [reason for reason in left_out if not reason.startswith("backprop")]
+    counts: dict[str, Counted] = {}
+    for variant in chosen:
+        counted = _count(variant, net, data, samples)
+        counts.setdefault(counted.label, counted)  # backprop is the same on every schedule
+    costs = [
+        Cost(c, estimate(c.training, each, c.options.batch_size), estimate(c.prediction, each))
+        for each in chips
+        for c in counts.values()
+    ]
+    return CostReport(costs, curves, left_out, trained=saved is not None)
+
+
+def chosen_chips(chip: Chips) -> list[Chip]:
+    return [load_chip(each) for each in listed(known_chips() if chip == "all" else chip)]
+
+
+def _opened(run: Saved) -> Run:
+    return run if isinstance(run, Run) else load(run)
+
+
+def _name(given: Saved, run: Run) -> str:
+    return str(run.options.rule) if isinstance(given, Run) else f"{given} ({run.options.rule})"
+
+
+def _possible(
+    variants: Mapping[str, Any], attempt: Callable[[Any], Options]
+) -> tuple[dict[str, Options], list[str]]:
+    """Those that are not refused, and the reasons for the rest. It is an error if none is left."""
+    passed, refusals = {}, {}
+    for name, variant in variants.items():
+        try:
+            passed[name] = attempt(variant)
+        except ValueError as error:
+            refusals[name] = error
+    if not passed:
+        raise next(iter(refusals.values()))
+    return passed, [f"{name} is left out ({error})" for name, error in refusals.items()]
+
+
+def _checked_on(net: Network, variant: Options) -> Options:
+    variant.trainer(net)
+    return variant
+
+
+def _count(options: Any, net: Network, data: Dataset, samples: int) -> Counted:
+    trainer, rng = options.trainer(net), np.random.default_rng(options.seed)
+    chosen = data.train[rng.permutation(len(data.train))[:samples]]
+    feed = Feed(chosen, data.standardize, "cpu", net.dtype, options.augmentation())
+    batches = list(training_batches(net, feed, min(options.batch_size, SAMPLES), rng))
+    one_pass = isinstance(trainer.inference.schedule, Wave)
+    return Counted(
+        replace(
+            options,
+            **{"schedule": "wave", **unset(SETTINGS_OF["schedule"])} if one_pass else {},
+            steps=trainer.inference.steps,
+            batch_size=min(options.batch_size, len(data.train)),
+        ),
+        training=reduce(add, (trainer.count(x, y) for x, y in batches)),
+        prediction=reduce(add, (trainer.count(x) for x, _ in batches)),
+    )

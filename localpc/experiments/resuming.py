@@ -1,0 +1,102 @@
+"""What may carry on a stored run, and what is refused because it would be another experiment."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from localpc.data.dataset import Dataset
+from localpc.data.named.catalog import CATALOG
+from localpc.experiments.options.options import Options, options_from
+from localpc.experiments.runs import Run, load
+from localpc.experiments.storage.run_format import CHECKPOINT, FILES, damaged, holds_run
+from localpc.training.epochs import Progress
+from localpc.training.trainer import Trainer
+
+MAY_CHANGE = ("epochs", "data_dir", "device", "route")
+
+
+def stored_run(path: Path) -> Run | None:
+    """None if there is nothing to carry on, and nothing that a new run would replace."""
+    if holds_run(path):
+        return load(path)
+    for name in FILES:
+        if (path / name).exists():
+            raise FileExistsError(
+                f"resume: {path} has no {CHECKPOINT}, and a new run would replace its {name}; "
+                "name another folder"
+            )
+    return None
+
+
+def resumed_options(run: Run, given: dict[str, Any], path: Path) -> Options:
+    """The run's own. Those that are `given` must agree with them, unless they may change."""
+    given = {name: getattr(options_from(given), name) for name in given}
+    free = {name: value for name, value in given.items() if name in MAY_CHANGE}
+    if free.get("epochs") is None:
+        free.pop("epochs", None)
+    if not {run.options.data, given.get("data", run.options.data)} & CATALOG.keys():
+        free["data"] = given.get("data", run.options.data)  # moved, or `check_data` will object
+    options = options_from(asdict(run.options) | free).resolved()
+    changes = [
+        f"{name} {getattr(options, name)!r}, not {value!r}"
+        for name, value in given.items()
+        if name not in (*MAY_CHANGE, *free) and not _means_the_same(options, name, value)
+    ]
+    if changes:
+        raise ValueError(
+            f"resume: {path} was started with other options: {'; '.join(changes)}. "
+            "Leave those out to carry on, or name a new folder"
+        )
+    begun = len(run.history) + (run.epoch_so_far is not None)
+    if (options.epochs or 0) < begun:
+        raise ValueError(
+            f"epochs: {path} has reached epoch {begun}, and epochs is the total; "
+            f"give {begun} or more"
+        )
+    if run.trainer_state is None and options.epochs != len(run.history):
+        raise ValueError(
+            f"resume: {path} has no {CHECKPOINT}, so it cannot train further; start a new run"
+        )
+    return options
+
+
+def check_data(run: Run, data: Dataset, path: Path) -> None:
+    if run.data_digest not in (None, data.digest()):
+        raise ValueError(
+            f"resume: the data are not those that {path} was started on; "
+            "restore them, or name a new folder"
+        )
+
+
+def restore(run: Run, trainer: Trainer, path: Path) -> Progress:
+    try:
+        trainer.load_state(run.trainer_state or {})
+    except ValueError as error:
+        raise damaged(path, CHECKPOINT, error) from None
+    progress = Progress(list(run.history))
+    progress.so_far = run.epoch_so_far or progress.so_far
+    return progress
+
+
+def replanned(run: Run, options: Options, updates: int) -> list[dict[str, Any]]:
+    """Each total of epochs that the run has given up, with the updates that it had made by then."""
+    if options.epochs == run.options.epochs:
+        return run.replanned
+    if options.lr_schedule != "constant" or options.warmup:
+        warnings.warn(
+            f"the learning rate so far followed a schedule for {run.options.epochs} epochs, so "
+            f"the result will differ from that of a new run of {options.epochs}",
+            stacklevel=2,
+        )
+    return [*run.replanned, {"epochs": run.options.epochs, "until_update": updates}]
+
+
+def _means_the_same(options: Options, name: str, value: Any) -> bool:
+    """As 0.9 and "0.9" do, or a default and its value."""
+    if value == getattr(options, name):
+        return True
+    try:
+        return options_from(asdict(options) | {name: value}).resolved() == options
+    except (ValueError, OSError):
+        return False

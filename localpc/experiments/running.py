@@ -1,0 +1,136 @@
+"""From options to a finished run, in one call."""
+
+import platform
+from contextlib import ExitStack
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from localpc.analysis.diagnosis import warn_of_trouble
+from localpc.analysis.probes import some_samples
+from localpc.data.dataset import Dataset
+from localpc.data.loading import FROM_PYTHON
+from localpc.experiments import resuming
+from localpc.experiments.options.options import Options, options_from
+from localpc.experiments.runs import Run
+from localpc.experiments.storage.checkpointing import Checkpointing
+from localpc.experiments.storage.folder import claimed
+from localpc.experiments.storage.run_format import write_run
+from localpc.training.epochs import Progress, Watcher, fit
+from localpc.training.learning_rates import LrSchedule
+from localpc.training.memory_needs import check_run_fits, naming_a_batch_that_fits
+from localpc.training.trainer import Trainer
+from localpc.version import __version__
+from neurons.checks import flag
+from neurons.paths import user_path
+
+
+def train(
+    *,
+    out: str | Path | None = None,
+    resume: bool = False,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Run:
+    """What `localpc train` does, with the same options: see `Options`.
+
+    The run is saved to `out` after each epoch. With `resume`, one that is there carries on, and
+    gives the options that are left out. `data` may be anything that `load_data` takes.
+    """
+    source = take_source(options)
+    if flag("resume", resume) and out is None:
+        raise ValueError("resume: it needs the run's folder; name that with --out")
+    with ExitStack() as stack:
+        path = None if out is None else stack.enter_context(claimed(out, must_be_empty=not resume))
+        stored = resuming.stored_run(path) if path and resume else None
+        if not (path and stored):
+            chosen = options_from(options).resolved()
+            data = chosen.load_data(source)
+            trainer = chosen.trainer(chosen.network(data))
+            run, progress = _new_run(chosen, data, trainer), Progress()
+        else:
+            chosen = resuming.resumed_options(stored, options, path)
+            if stored.finished and chosen.epochs == len(stored.history):
+                return stored
+            data = chosen.load_data(source)
+            resuming.check_data(stored, data, path)
+            trainer = chosen.trainer(stored.net)
+            progress = resuming.restore(stored, trainer, path)
+            plans = resuming.replanned(stored, chosen, progress.updates)
+            run = replace(stored, options=chosen, replanned=plans)
+        return _finish(run, trainer, data, progress, path, watcher or Watcher())
+
+
+def take_source(options: dict[str, Any]) -> Any:
+    """Data that are objects, for `load_data`. It leaves a plain value in their place."""
+    source = None
+    if isinstance(options.get("data"), Path):
+        options["data"] = user_path(options["data"]).absolute()  # never taken for a known name
+    elif not isinstance(options.get("data"), str | None):
+        source, options["data"] = options["data"], FROM_PYTHON
+    return source
+
+
+def _new_run(options: Options, data: Dataset, trainer: Trainer) -> Run:
+    audit = trainer.audit(perturb=False).as_dict()
+    return Run(
+        *(trainer.net, options, tuple(data.classes), data.standardize, [], trainer.computes_on),
+        audit=audit,
+        versions={
+            "localpc": __version__,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in ("numpy", "numba", "pillow")},
+        },
+        data_digest=data.digest(),
+        columns=None if data.columns is None else list(data.columns),
+        white=data.white,
+    )
+
+
+def _finish(
+    run: Run,
+    trainer: Trainer,
+    data: Dataset,
+    progress: Progress,
+    path: Path | None,
+    watcher: Watcher,
+) -> Run:
+    """Train from `progress` to the last epoch."""
+    o: Any = run.options
+
+    def snapshot(finished: bool = False) -> Run:
+        return replace(
+            run,
+            history=list(progress.history),
+            trained_on=trainer.computes_on,
+            finished=finished,
+            trainer_state=trainer.state(),
+            epoch_so_far=progress.so_far if progress.so_far.updates else None,
+        )
+
+    if isinstance(watcher, Watcher):  # any object with the three methods of `fit` may watch
+        watcher.planned(o, data)
+    batch_size = min(o.batch_size, len(data.train))
+    check_run_fits(trainer, batch_size, counting=o.count, saving=True)
+    if not progress.updates:
+        warn_of_trouble(trainer, *some_samples(data, trainer, o.seed, o.batch_size))
+    with ExitStack() as stack:
+        stack.enter_context(naming_a_batch_that_fits(trainer, batch_size, o.count))
+        if path:
+            watcher = stack.enter_context(
+                Checkpointing(lambda: write_run(snapshot(), path), watcher)
+            )
+        fit(
+            *(trainer, data, o.epochs, o.batch_size),
+            lr_schedule=LrSchedule(o.lr_schedule, o.warmup),
+            augment=o.augmentation(),
+            seed=o.seed,
+            watcher=watcher,
+            count_every=o.count_every,
+            progress=progress,
+        )
+        finished = snapshot(finished=True)
+        if path:
+            write_run(finished, path)
+    return finished

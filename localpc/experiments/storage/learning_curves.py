@@ -1,0 +1,41 @@
+"""A run's history as a table and as a picture."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import fields
+
+from localpc.output.styles import BLUE, GREEN, VERMILION
+from localpc.training.epochs import Epoch
+
+COLUMNS = [each.name for each in fields(Epoch) if each.name != "ledger"]
+SPLITS = {"train": BLUE, "validation": GREEN, "test": VERMILION}
+
+
+def history_csv(history: Sequence[Epoch]) -> bytes:
+    text = io.StringIO()
+    table = csv.DictWriter(text, COLUMNS)
+    table.writeheader()
+    table.writerows(epoch.figures() for epoch in history)
+    return text.getvalue().encode()
+
+
+def curves_png(history: Sequence[Epoch]) -> bytes:
+    from matplotlib.figure import Figure  # noqa: PLC0415 - slow to import
+
+    figure = Figure(figsize=(9, 3.5))
+    figure.subplots_adjust(left=0.08, right=0.98, bottom=0.14, top=0.96, wspace=0.25)
+    loss, accuracy = figure.subplots(1, 2)
+    epochs = [epoch.epoch for epoch in history]
+    loss.plot(epochs, [epoch.train_loss for epoch in history], ".-", color=SPLITS["train"])
+    for split, colour in SPLITS.items():
+        shares = [getattr(epoch, f"{split}_accuracy") for epoch in history]
+        if None not in shares:
+            accuracy.plot(epochs, [100 * each for each in shares], ".-", color=colour, label=split)
+    for axes, name in ((loss, "training loss"), (accuracy, "accuracy (%)")):
+        axes.set(xlabel="epoch", ylabel=name)
+        axes.locator_params("x", integer=True, min_n_ticks=1)
+    accuracy.legend(frameon=False, loc="lower right")
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=120)
+    return picture.getvalue()

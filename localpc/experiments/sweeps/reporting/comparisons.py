@@ -1,0 +1,53 @@
+"""Which groups are tested against which."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from localpc.experiments.sweeps.grouping import grouped
+from localpc.experiments.sweeps.labels import shown
+from localpc.experiments.sweeps.reporting.groups import Group
+from localpc.experiments.sweeps.reporting.significance import UTest, mann_whitney
+from neurons.checks import one_of
+
+TESTED = ("test_accuracy", "test_top5")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    group: Group
+    against: Group
+
+    @cached_property
+    def tests(self) -> dict[str, UTest]:
+        return {f: mann_whitney(self.group.values(f), self.against.values(f)) for f in TESTED}
+
+    def difference(self, figure: str = "test_accuracy") -> Any:
+        """The group's mean less the other's."""
+        ours, theirs = (statistics.mean(g.values(figure)) for g in (self.group, self.against))
+        return ours - theirs
+
+
+def comparisons_of(groups: Sequence[Group], against: str | None) -> list[Comparison]:
+    """Groups with the same data and model, each against the first or the one that is named.
+
+    If only the models differ, it is they that are compared.
+    """
+    blocks = grouped(groups, lambda group: (group.options.data, group.options.model))
+    by_model = len(blocks) == len(groups)
+    if by_model:
+        blocks = grouped(groups, lambda group: group.options.data)
+
+    def name(group: Group) -> str:
+        return shown(group.options.model) if by_model else group.label
+
+    if against is not None:
+        against = one_of("against", shown(against), dict.fromkeys(map(name, groups)))
+    comparisons = []
+    for block in blocks:
+        scored = [group for group in block if group.runs]
+        if first := next((group for group in scored if against in (None, name(group))), None):
+            comparisons += [Comparison(group, first) for group in scored if group is not first]
+    return comparisons

@@ -1,0 +1,158 @@
+"""Runs that differ only in their seed, and the figures of each such group."""
+
+import statistics
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from hardware.pricing.chips import Chip
+from localpc.experiments.costs.curves import Curve, energy_curve
+from localpc.experiments.options.options import UNSET, Options
+from localpc.experiments.runs import load
+from localpc.experiments.sweeps.grid import NOT_THE_EXPERIMENT, identity
+from localpc.experiments.sweeps.grouping import grouped
+from localpc.experiments.sweeps.labels import describe
+from localpc.experiments.sweeps.records import Record
+from localpc.training.epochs import Epoch
+
+EPOCHS = ("last", "validation")
+SETTINGS = [name for name in UNSET if name not in (*NOT_THE_EXPERIMENT, "seed")]
+
+
+class Spread(NamedTuple):
+    mean: float
+    std: float | None  # of the sample, so with n - 1; None for one run
+    min: float
+    max: float
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str  # tells it from the others with its data and model
+    options: Options  # of one of its runs
+    finished: list[Record]  # by seed
+    failed: list[Record]
+    unfinished: list[Record]
+    epoch: str  # which one is reported: one of `EPOCHS`
+    chip: Chip
+
+    @property
+    def runs(self) -> int:
+        return len(self.finished)
+
+    @property
+    def mean(self) -> float | None:
+        """Of the top-1 test accuracy."""
+        top1 = self.spread("test_accuracy")
+        return top1.mean if top1 else None
+
+    @property
+    def depth(self) -> int | None:
+        return self.finished[0].depth if self.finished else None
+
+    @property
+    def audit_level(self) -> str | None:
+        levels = {run.audit_level for run in self.finished}
+        return levels.pop() if len(levels) == 1 else None
+
+    @cached_property
+    def reported(self) -> list[Epoch]:
+        """One epoch of each run. Of equals on the validation split, the first."""
+        if self.epoch == "last":
+            return [run.history[-1] for run in self.finished]
+        return [
+            max(run.history, key=lambda epoch: epoch.validation_accuracy or 0)
+            for run in self.finished
+        ]
+
+    @cached_property
+    def energy_curves(self) -> list[Curve]:
+        """One for each run, or none unless all are counted and the chip has a price for them."""
+        if not all(run.counted for run in self.finished):
+            return []
+        curves = [energy_curve(load(run.path), self.chip, str(run.path)) for run in self.finished]
+        return curves if all(point.energy_j for c in curves for point in c.points) else []
+
+    def values(self, figure: str) -> list[Any]:
+        """A field of `Epoch`, for each run."""
+        return [getattr(epoch, figure) for epoch in self.reported]
+
+    def spread(self, figure: str) -> Spread | None:
+        values = self.values(figure)
+        if not values or None in values:
+            return None
+        deviation = statistics.stdev(values) if len(values) > 1 else None
+        return Spread(statistics.mean(values), deviation, min(values), max(values))
+
+    def energy_j(self, level: str = "mid") -> float | None:
+        """Of training up to the reported epoch: the mean over runs."""
+        pairs = zip(self.energy_curves, self.values("epoch"), strict=False)
+        spent = [getattr(curve.points[epoch - 1].energy_j, level) for curve, epoch in pairs]
+        return statistics.fmean(spent) if spent else None
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self.options, name) for name in SETTINGS}
+
+
+def groups_of(records: Sequence[Record], epoch: str, chip: Chip) -> list[Group]:
+    """Those of one data set together, and within them those of one model."""
+    alike = [
+        _each_seed_once(runs) for runs in grouped(records, lambda r: identity(r.options, "seed"))
+    ]
+    families = grouped((runs[0] for runs in alike), lambda record: record.variant)
+    names = {family[0].variant: _telling_apart(family) for family in families}
+    groups = []
+    for runs in alike:
+        variant, options = runs[0].variant, runs[0].options
+        label = describe(variant, {name: getattr(options, name) for name in names[variant]})
+        runs = sorted(runs, key=lambda run: run.options.seed)
+        finished, failed = [r for r in runs if r.finished], [r for r in runs if r.error]
+        unfinished = [run for run in runs if not (run.finished or run.error)]
+        _check(label, finished, epoch)
+        groups.append(Group(label, options, finished, failed, unfinished, epoch, chip))
+    return [
+        group
+        for same_data in grouped(groups, lambda group: group.options.data)
+        for same_model in grouped(same_data, lambda group: group.options.model)
+        for group in same_model
+    ]
+
+
+def _each_seed_once(runs: list[Record]) -> list[Record]:
+    kept = []
+    for copies in grouped(runs, lambda run: run.options.seed):
+        kept.append(max(copies, key=lambda run: run.finished))
+        for copy in copies:
+            if copy.finished and copy is not kept[-1]:
+                warnings.warn(f"{copy.path} repeats {kept[-1].path}; it is left out", stacklevel=1)
+    return kept
+
+
+def _telling_apart(family: list[Record]) -> list[str]:
+    """The options that a label needs, without those that only follow from them."""
+
+    def kinds(names: list[str]) -> int:
+        return len({tuple(getattr(run.options, name) for name in names) for run in family})
+
+    names = ["data", "model", *(["rule"] if family[0].variant is None else [])]
+    for name in ("rule", *SETTINGS):
+        if kinds([*names, name]) > kinds(names):
+            names.append(name)
+    return names[2:]
+
+
+def _check(label: str, finished: list[Record], epoch: str) -> None:
+    for run in finished:
+        if epoch == "validation" and run.history[-1].validation_accuracy is None:
+            raise ValueError(
+                f"epoch: {run.path} has no validation split to choose on; "
+                "train with validation = 0.1, or report the last epoch"
+            )
+    for what, field in (("data", "data_digest"), ("model file", "wiring")):
+        if len({getattr(run, field) for run in finished} - {None}) > 1:
+            raise ValueError(
+                f"report: the {what} changed between the runs of {label!r}, so they have no one "
+                "mean; run the sweep into a new folder"
+            )

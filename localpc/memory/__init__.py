@@ -1,1 +1,0 @@
-"""Refusing at once what cannot fit in memory, which is kinder than being killed later."""

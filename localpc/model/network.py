@@ -1,0 +1,129 @@
+"""A network: a graph, and its weights."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hardware.footprint import Footprint, footprint
+from localpc.host_memory import check_weights_fit
+from localpc.model.batches import Inputs, checked_inputs
+from localpc.model.devices import CPU, Device, choose_device
+from localpc.model.divergence import check_outputs
+from neurons.checks import instance, one_of, whole
+from neurons.graph import Graph
+from neurons.weights import Weights
+from schedules.compiler import prediction_program
+from schedules.executor import Executor
+from schedules.inference import Inference
+from schedules.shortcuts import SHORTCUTS, shorten
+
+DTYPES = ("float32", "float64")
+PREDICTION_BATCH = 128
+
+
+class Network:
+    """Weights start at random, from `seed`. A trainer changes them in place.
+
+    They start on the CPU, and follow whichever trainer used them last.
+    """
+
+    def __init__(self, graph: Graph, dtype: DTypeLike = "float32", seed: int = 0) -> None:
+        instance("Network.graph", graph, Graph, "make one with localpc.Graph or localpc.chain")
+        name = np.dtype(dtype).name if dtype in (np.float32, np.float64) else str(dtype)
+        self.graph, self.dtype = graph, np.dtype(one_of("dtype", name, DTYPES))
+        check_weights_fit(graph, self.dtype.itemsize)
+        self._device, self.weights = CPU, Weights(graph, CPU.backend(self.dtype))
+        if not self.weights.learned:
+            raise ValueError(
+                "Network: there is nothing to learn; give a projection a Dense or Conv"
+            )
+        self.weights.initialize(np.random.default_rng(whole("seed", seed, at_least=0)))
+        self._copies = {CPU: self.weights}  # only the one on `self._device` is up to date
+        self._predictors: dict[tuple[Device, Inference | None], Executor] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def device(self) -> str:
+        return self._device.name
+
+    @property
+    def computes_on(self) -> str:
+        """The device, route and precision in use now, in words."""
+        return self.weights.backend.description + self._device.remark
+
+    @property
+    def footprint(self) -> Footprint:
+        return footprint(self.graph)
+
+    def parameters(self) -> list[NDArray[Any]]:
+        """Copies of the learned arrays, ordered and shaped as torch has them."""
+        with self._lock:
+            return [self.weights.read(key) for key in self.weights.learned]
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """Copies of all the arrays by name, with batch norm's running statistics."""
+        with self._lock:
+            return self.weights.read_all()
+
+    def load_state(self, state: dict[str, NDArray[Any]]) -> None:
+        instance("state", state, dict, "pass what Network.state gives")
+        with self._lock:
+            self.weights.write(state)
+
+    def to(self, device: str, *, precision: str = "strict", route: str = "fast") -> "Network":
+        """Move the weights, so that `predict` runs there. The arguments are a `Trainer`'s."""
+        with self.held_on(choose_device(device, precision, route, self.dtype)):
+            return self
+
+    @contextmanager
+    def held_on(self, device: Device) -> Iterator[Weights]:
+        """The weights on this device, with other threads kept waiting."""
+        with self._lock:
+            if device not in self._copies:
+                self._copies[device] = Weights(self.graph, device.backend(self.dtype))
+            if device != self._device:
+                self._copies[device].upload(self.weights.read_all())
+            self._device, self.weights = device, self._copies[device]
+            yield self.weights
+
+    def copy(self) -> "Network":
+        twin = Network(self.graph, self.dtype)
+        twin.load_state(self.state())
+        with twin.held_on(self._device):
+            return twin
+
+    def __deepcopy__(self, _: object) -> "Network":
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tapes hold raw addresses, so a pickle must never carry them. It opens on the CPU.
+        return Network, (self.graph, self.dtype), self.state()
+
+    __setstate__ = load_state
+
+    def predict(self, x: Inputs, inference: Inference | None = None) -> NDArray[Any]:
+        """Outputs, before any softmax. Only a recurrent network needs `inference`."""
+        inputs = checked_inputs(x, self.graph, self.dtype)
+        inference = inference if self.graph.recurrent else None
+        with self._lock:
+            if (key := (self._device, inference)) not in self._predictors:
+                program = shorten(prediction_program(self.graph, inference), SHORTCUTS)
+                self._predictors[key] = Executor(self.graph, program, self.weights)
+            return predictions(self._predictors[key], inputs)
+
+    def __repr__(self) -> str:
+        shapes = " -> ".join("x".join(map(str, shape)) for shape in self.graph.shapes.values())
+        return f"Network({shapes}, {self.footprint.parameters:,} parameters, {self.dtype})"
+
+
+def predictions(executor: Executor, inputs: Any) -> NDArray[Any]:
+    """Any noise depends only on a sample's place, so predicting twice gives one result."""
+    starts = range(0, len(inputs), PREDICTION_BATCH)
+    parts = [executor.run(inputs[i : i + PREDICTION_BATCH], seed=i) for i in starts]
+    outputs: NDArray[Any] = np.concatenate(parts)
+    check_outputs(outputs)
+    return outputs

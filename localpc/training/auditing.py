@@ -1,0 +1,55 @@
+"""A trainer's audit: its programs are read, and then disturbed as they run on a copy."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from localpc.model.network import Network
+from neurons.plasticity import Normalize, Optimizer
+from schedules.audit import perturbing, reading, timing
+from schedules.audit.report import Audit, Finding
+from schedules.constraints.state import ConstraintState
+from schedules.losses import Loss
+from schedules.program import Program
+
+
+def read_programs(
+    programs: Sequence[Program], constraint_state: ConstraintState, normalize: Normalize | None
+) -> Audit:
+    found = (
+        each
+        for program in programs
+        for each in reading.findings(program, constraint_state, normalize)
+    )
+    steps = timing.phases_by_step(programs[0]).values()
+    holds = timing.holds(programs[0])
+    return Audit(tuple(dict.fromkeys(found)), max(steps, default=0), sum(steps), holds)
+
+
+def confirmed(
+    audit: Audit,
+    program: Program,
+    constraint_state: ConstraintState,
+    net: Network,
+    ends: tuple[Loss, Optimizer],
+) -> Audit:
+    """On the CPU, which gives the same bits every time."""
+    if any(f.place not in {*net.graph.shapes, *net.graph.owners()} for f in audit.findings):
+        return audit  # it keeps a value where there is no module, so it cannot run
+    weights = net.copy().to("cpu").weights
+    twin = ConstraintState(constraint_state.constraints, weights, seed=0)
+    perturbation, found = perturbing.perturb(program, twin, weights)
+    findings = (*audit.findings, *found, *_side_channel(net, *ends))
+    return replace(audit, findings=findings, perturbation=perturbation)
+
+
+def _side_channel(net: Network, loss: Loss, optimizer: Optimizer) -> Iterator[Finding]:
+    """The only Python of a user's that runs for each batch: a loss's report, and these scalars."""
+    rng, scalars = np.random.default_rng(0), set()
+    for _ in range(3):
+        loss.mean(*rng.uniform(size=(2, perturbing.SAMPLES, *net.graph.output_shape)))
+        scalars.add(tuple(optimizer.scalars(optimizer.lr, 1)))
+    if len(scalars) > 1:
+        detail = "its scalars change with what the loss has seen"
+        yield Finding("none", "influence", "optimiser", detail, "use only lr and the step")

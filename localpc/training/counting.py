@@ -1,0 +1,48 @@
+"""Runs a plain program beside the one that trains, with a meter on it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hardware.counting.itemize import itemize
+from hardware.counting.ledger import Ledger
+from hardware.counting.meter import Meter
+from localpc.model.divergence import check_outputs
+from neurons.plasticity import Normalize, Optimizer
+from neurons.weights import Weights
+from schedules.constraints.state import ConstraintState
+from schedules.executor import Executor, Learning
+from schedules.program import Program, Slot
+
+
+class Counting:
+    """It has arrays of its own. With `learning`, the caller must stop or undo its updates."""
+
+    def __init__(
+        self,
+        constraint_state: ConstraintState,
+        weights: Weights,
+        program: Program,
+        update: tuple[Optimizer, Normalize | None],
+        learning: Learning | None = None,
+        lap: Program | None = None,
+    ) -> None:
+        """A `lap` is a shorter program, which is run `again` until it has done all the steps."""
+        graph, self._answer = constraint_state.constraints.graph, program.answer
+        self._meter = Meter(
+            constraint_state, weights, itemize(constraint_state, program, *update), update[0].memory
+        )
+        self._executor = Executor(
+            graph, lap or program, weights, learning, self._meter, constraint_state
+        )
+
+    def run(self, clamped: Mapping[Slot, Any], seed: int) -> None:
+        self._meter.clear()
+        self._executor.start(clamped, seed)
+
+    def again(self, seed: int) -> None:
+        self._executor.again(seed)
+
+    def ledger(self) -> Ledger:
+        outputs = self._executor.read(self._answer)
+        check_outputs(outputs)  # NaN is not zero, so an overflow would pass for activity
+        return self._meter.ledger(len(outputs))

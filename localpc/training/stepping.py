@@ -1,0 +1,171 @@
+"""Runs a trainer's plain program one step at a time, on arrays that can be read and written."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+from localpc.training.subject import Subject
+from neurons.backend import Tape
+from neurons.weights import Weights
+from schedules.compiler import training_program
+from schedules.executor import Executor
+from schedules.program import FeedBack, Learn, Operation, Phase, Predict, Slot, Sum
+from schedules.site import Site
+
+Operations: TypeAlias = tuple[Operation, ...]
+
+
+class _Part(NamedTuple):
+    """What is recorded on one tape."""
+
+    operations: Operations
+    step: int | None = None  # sets it apart from other steps, where each has its own draws or past
+    updates: bool = False
+
+
+class Stepper:
+    """Starts where the subject's inference starts. If it `repeats`, it can pass its last step.
+
+    An incremental rule changes the subject's weights, unless it is `centred`. Each error is then
+    measured from its value at the start, so that steps show only what becomes of a disturbance.
+    """
+
+    def __init__(self, subject: Subject, centred: bool = False) -> None:
+        self.subject, graph, inference = subject, subject.graph, subject.inference
+        self.sites = {module.name: Site(graph, module.name) for module in graph.modules}
+        constraints, labels = subject.constraint_state.constraints, subject.targets is not None
+        program = training_program(subject.net.graph, inference, subject.loss, labels)
+        program = constraints.imposed_on(program)
+        forward, comparing, *settling, learning = program.phases
+        learns = program.updates > 1 and not centred
+        self.repeats = not (learns or constraints.change_messages or _draws(settling))
+        compared = [n for n in graph.predicted if not (subject.frozen and n in graph.hidden)]
+        self._offsets = {
+            self.sites[name].error: Slot(name, "probe offset") for name in compared if centred
+        }
+
+        self._steps: list[list[_Part]] = [[] for _ in range(inference.steps)]
+        for phase in settling:
+            assert phase.step is not None
+            apart = None if self.repeats else phase.step
+            if phase.moving:
+                self._steps[phase.step].append(_Part(self._centred(phase.operations), apart))
+            elif learns and phase.step + 1 < inference.steps:  # what lies between two steps
+                updates = phase.kind == "learning"
+                operations = phase.operations[: -1 if updates else None]
+                self._steps[phase.step + 1].append(_Part(operations, apart, updates))
+        moves = [op for phase in settling if phase.moving for op in phase.operations]
+        self._sending = tuple(dict.fromkeys(op for op in moves if isinstance(op, Predict)))
+        compare = _after_aiming(comparing.operations, self.sites[graph.output].state)
+        self._refresh = _Part((*self._sending, *self._centred(compare)))
+        start = (*forward.operations, *comparing.operations)
+        in_use = {slot for operation in chain(start, moves) for slot in operation.writes}
+        self._learn = _Part(tuple(_undone(learning.operations, in_use)))
+        self._listen = _Part(tuple(self._listening()))
+
+        self._executor = executor = Executor(
+            *(subject.net.graph, program, subject.net.weights, subject.learning),
+            constraint_state=subject.constraint_state,
+            direct=True,  # Winograd's rounding would drown a disturbance
+        )
+        executor.prepare(subject.x, subject.targets, subject.seed)
+        self._tapes: dict[_Part, Tape] = {}
+        self._by_step: dict[int, list[Tape]] = {}
+        self.read, self.write, self.taken = executor.read, executor.write, 0
+        self._tape(_Part((*start, *(to.set(error) for error, to in self._offsets.items()))))()
+        if centred:
+            self.refresh()
+
+    def carried(self) -> list[Slot]:
+        """What the steps change, and a refresh cannot work out from the rest."""
+        written: set[Slot] = set()
+        needed: dict[Slot, None] = {}
+        for operation in chain(*(part.operations for part in chain([self._refresh], *self._steps))):
+            needed |= dict.fromkeys(slot for slot in operation.reads if slot not in written)
+            written.update(operation.writes)
+        sent = {slot for operation in self._sending for slot in operation.writes}
+        return [slot for slot in needed if slot in written - sent]
+
+    def step(self) -> None:
+        place = self.taken % len(self._steps) if self.repeats else self.taken
+        if place not in self._by_step:
+            self._by_step[place] = list(map(self._tape, self._steps[place]))
+        for tape in self._by_step[place]:
+            tape()
+        self.taken += 1
+
+    def refresh(self) -> None:
+        """Bring predictions and errors up to date with what was written."""
+        self._tape(self._refresh)()
+
+    def state(self, module: str) -> NDArray[Any]:
+        site = self.sites[module]
+        if module in self.subject.graph.hidden and self.subject.frozen:
+            total: NDArray[Any] = (
+                self.read(site.prediction) + self.read(site.error) / site.precision
+            )
+            return total
+        return self.read(site.state)
+
+    def set_states(self, states: dict[str, NDArray[Any]]) -> None:
+        for name, values in states.items():
+            site = self.sites[name]
+            if self.subject.frozen:
+                self.write(site.error, site.precision * (values - self.read(site.prediction)))
+            else:
+                self.write(site.state, values)
+        self.refresh()
+
+    def residuals(self) -> list[NDArray[Any]]:
+        """Error less feedback, for each hidden module. All are zero at an equilibrium."""
+        self._tape(self._listen)()
+        return [self.read(Slot(name, "probe residual")) for name in self.subject.graph.hidden]
+
+    def gradients(self) -> Weights:
+        """Those that learning would take if inference ended now."""
+        self._tape(self._learn)()
+        return self.subject.learning.changes
+
+    def _tape(self, part: _Part) -> Tape:
+        if (tape := self._tapes.get(part)) is None:
+            phase, update = Phase("inference", part.operations), part.step if part.updates else None
+            tape = self._tapes[part] = self._executor.tape_of(phase, update)
+        return tape
+
+    def _centred(self, operations: Operations) -> Operations:
+        written = {slot for operation in operations for slot in operation.writes}
+        offsets = self._offsets.items()
+        return *operations, *(e.set(e - offset) for e, offset in offsets if e in written)
+
+    def _listening(self) -> Iterator[Operation]:
+        """A further message would disturb a constrained channel, so there the last is used."""
+        asks = not self.subject.constraint_state.constraints.change_messages
+        for name in self.subject.graph.hidden:
+            site = self.sites[name]
+            heard = {p: replace(m, name="probe feedback") for p, m in site.messages.items()}
+            for projection, message in heard.items() if asks else ():
+                yield FeedBack(self.sites[projection.target].error, message)
+            feedback = Sum(tuple((1.0, m) for m in heard.values())) if asks else site.feedback
+            yield site.memory("probe residual").set(site.error - feedback)
+
+
+def _draws(phases: Iterable[Phase]) -> bool:
+    return any(getattr(op, "is_random", False) for phase in phases for op in phase.operations)
+
+
+def _after_aiming(operations: Operations, target: Slot) -> Operations:
+    """A nudge moves the target once, and must not move it again."""
+    aims = [place for place, operation in enumerate(operations, 1) if target in operation.writes]
+    return operations[max(aims, default=0) :]
+
+
+def _undone(operations: Operations, in_use: set[Slot]) -> Iterator[Operation]:
+    """The operations, and then whatever restores the values that inference still needs."""
+    touched = (op.writes for op in operations if not isinstance(op, Learn))
+    kept = {s: replace(s, name=f"probe {s.name}") for s in chain(*touched) if s in in_use}
+    yield from (copy.set(slot) for slot, copy in kept.items())
+    yield from operations
+    yield from (slot.set(copy) for slot, copy in kept.items())
