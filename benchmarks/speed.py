@@ -56,7 +56,9 @@ def measure(case: Case, interpreter: str) -> tuple[list[float], list[float]]:
         localpc.build(
             case.model, x.shape[1:], CLASSES, activation="gelu" if like_peers else "relu"
         ),
-        *(case.rule, case.schedule, case.steps),
+        case.rule,
+        case.schedule,
+        case.steps,
         rate=0.05 if like_peers else 0.2,
         loss="mse" if like_peers else "ce",
         device="cpu",

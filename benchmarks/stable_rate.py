@@ -10,7 +10,6 @@ from localpc.analysis.ensemble import Ensemble
 from localpc.analysis.probes import record, some_samples
 from localpc.analysis.stability import Curvatures, largest_stable_rate
 from localpc.training.stepping import Stepper
-from localpc.training.subject import Subject
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="linear, for the paper's chain, or a model of localpc train")
@@ -28,14 +27,14 @@ def subjects():
     if given.model == "linear":
         for sigma_w in (0.185, 1.0, 5.4):
             chain = Ensemble(sigma_w=sigma_w, samples=given.samples)
-            yield f"sigma_w {sigma_w}", Subject.of(chain.trainer(), *chain.batch()[[0, -1]])
+            yield f"sigma_w {sigma_w}", chain.trainer().subject(*chain.batch()[[0, -1]])
         return
     data = localpc.load_data(given.data, given.data_dir)
     sizes = data.input_shape, len(data.classes)
     net = localpc.build(given.model, *sizes, activation=given.activation, dtype="float64")
     for loss in given.losses.split(","):
         trainer = localpc.Trainer(net, "pc", loss=loss, device="cpu")
-        yield loss, Subject.of(trainer, *some_samples(data, trainer, 0, given.samples))
+        yield loss, trainer.subject(*some_samples(data, trainer, 0, given.samples))
 
 
 def bisected(subject, low, high):

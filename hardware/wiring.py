@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurons.graph import Placed
-from neurons.layers import ONE_PIXEL, Conv, Pool, Shape, Window
+from neurons.layers import ONE_PIXEL, Shape, Window
 from neurons.sparse import Sparse
 
 SOURCE, TARGET = 0, 1  # the two ends of a synapse
@@ -33,9 +33,8 @@ class Axis(NamedTuple):
 class Wiring:
     """Of a Dense, a Conv or a pool. A pool's channels do not mix, so only its axes mean much."""
 
-    def __init__(self, placed: Placed) -> None:
+    def __init__(self, placed: Placed, window: Window = ONE_PIXEL) -> None:
         self.shapes = as_image(placed.input_shape), as_image(placed.output_shape)
-        window = placed.layer.window if isinstance(placed.layer, Conv | Pool) else ONE_PIXEL
         self.rows, self.columns = (self._axis(window, axis) for axis in (0, 1))
         self.links = len(self.rows.taps) * len(self.columns.taps)  # between two channels
         self.connections = self.links * self.shapes[SOURCE][0] * self.shapes[TARGET][0]
@@ -116,8 +115,3 @@ class SparseWiring(Wiring):
 def as_image(shape: Shape) -> Shape:
     """(channels, height, width). Any other shape is one pixel."""
     return shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
-
-
-def wiring_of(placed: Placed) -> Wiring:
-    layer = placed.layer
-    return SparseWiring(placed, layer) if isinstance(layer, Sparse) else Wiring(placed)

@@ -7,6 +7,7 @@
 from hardware.counting.ledger import Ledger
 from hardware.pricing.chips import Chip, Range, known_chips, load_chip
 from hardware.pricing.estimate import Estimate, estimate
+from localpc import moved
 from localpc.analysis.diagnosis import Diagnosis, DynamicsWarning, diagnose, warn_of_trouble
 from localpc.analysis.lengths import Lengths, lengths
 from localpc.analysis.probes import Tracer, trace
@@ -38,12 +39,25 @@ from localpc.training.epochs import Epoch, Watcher, fit
 from localpc.training.learning_rates import LrSchedule
 from localpc.training.queries import Answer
 from localpc.training.scoring import Score, score
+from localpc.training.time_courses import TimeCourses
 from localpc.training.trainer import StepReport, Trainer
 from localpc.version import __version__
-from neurons.activations import GELU, SELU, HardTanh, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Tanh
+from neurons.activations import (
+    GELU,
+    SELU,
+    Activation,
+    HardTanh,
+    Identity,
+    LeakyReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Tanh,
+)
+from neurons.expressions import ZERO
 from neurons.graph import Graph, Module, Projection, chain
 from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Unflatten
-from neurons.plasticity import SGD, AdamW, Normalize
+from neurons.plasticity import SGD, AdamW, Normalize, Optimizer
 from neurons.sparse import Sparse
 from schedules.audit.report import Audit, Finding
 from schedules.constraints.base import Bundle, Channel, Constraint, Synapses
@@ -52,9 +66,8 @@ from schedules.constraints.feedback import KolenPollack, RandomFeedback, SignSym
 from schedules.constraints.messages import Delay, MessageLoss, Noise, SendOnDelta
 from schedules.constraints.rounding import FewBitMessages, FewBitWeights
 from schedules.losses import CrossEntropy, Loss, SquaredError
-from schedules.program import ZERO
 from schedules.rules import IPC, PC, Backprop, Defaults, Meta, Nudge, Rule
-from schedules.site import Site
+from schedules.site import Link, Site
 from schedules.sweeps import Alternating, Blocked, Jacobi, Schedule, TopDown, Wave
 
 __all__ = [  # noqa: RUF022 - by topic
@@ -63,15 +76,16 @@ __all__ = [  # noqa: RUF022 - by topic
     # Networks
     "build", "from_torch", "to_torch", "Network", "Graph", "Module", "Projection", "chain",
     "Dense", "Conv", "MaxPool", "AvgPool", "BatchNorm", "Flatten", "Unflatten", "Sparse",
+    "Activation",
     "Identity", "ReLU", "LeakyReLU", "Tanh", "HardTanh", "Sigmoid", "GELU", "SiLU", "SELU",
     # Graphs and queries
     "from_mask", "from_matrix", "to_matrix", "Matrix", "random_mask", "rewire", "draw",
     "query", "Answer", "TaskResult",
     # Training
     "Trainer", "StepReport", "DivergenceError", "reference", "fit", "score", "Epoch", "Score",
-    "Watcher", "SGD", "AdamW", "Normalize", "LrSchedule",
+    "Watcher", "TimeCourses", "Optimizer", "SGD", "AdamW", "Normalize", "LrSchedule",
     # Rules, schedules and losses
-    "Rule", "Meta", "PC", "IPC", "Nudge", "Backprop", "Defaults", "Site", "ZERO",
+    "Rule", "Meta", "PC", "IPC", "Nudge", "Backprop", "Defaults", "Site", "Link", "ZERO",
     "Schedule", "Blocked", "Jacobi", "TopDown", "Alternating", "Wave",
     "Loss", "CrossEntropy", "SquaredError",
     # Locality and constraints
@@ -91,3 +105,5 @@ __all__ = [  # noqa: RUF022 - by topic
     # Data
     "load_data", "Dataset", "Split", "Standardize", "Augment",
 ]  # fmt: skip
+
+moved.keep_old_paths()

@@ -175,6 +175,14 @@ class Backend(ABC):
         """Every unit of a sample in `out` = the sum of that sample's `values`."""
 
     @abstractmethod
+    def repeat(self, tape: Tape, out: Array, values: Array) -> None:
+        """Fill `out` with copies of `values`: one sample's for each sample, or one number."""
+
+    @abstractmethod
+    def batch_mean(self, tape: Tape, out: Array, values: Array) -> None:
+        """out = each unit's mean over the samples of `values`."""
+
+    @abstractmethod
     def softmax(self, tape: Tape, out: Array, logits: Array) -> None: ...
 
     @abstractmethod
@@ -211,10 +219,13 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def rescale(self, tape: Tape, weights: Array, limit: tuple[float, bool]) -> None:
+    def rescale(
+        self, tape: Tape, weights: Array, limit: tuple[float, bool], verdict: Array = None
+    ) -> None:
         """Scale to the standard deviation `limit[0]`; with `limit[1]`, never upwards.
 
-        Weights that are all equal, to within `CONSTANT`, are left alone.
+        Weights that are all equal, to within `CONSTANT`, are left alone. So are all, given a
+        verdict that is not 0.
         """
 
 

@@ -7,6 +7,10 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 
 
+class PartError(TypeError, ValueError):
+    """A part of the user's own is not written as its kind must be. The message says how."""
+
+
 def one_of(what: str, name: object, known: Collection[str]) -> str:
     if not isinstance(name, str):
         raise TypeError(f"{what}: expected one of {', '.join(known)}, got {name!r}")

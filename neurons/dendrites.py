@@ -1,11 +1,10 @@
 """Everything between a module's sources and its prediction, in both directions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from neurons.backend import Array, Backend, Setting, Tape
 from neurons.graph import Graph
-from neurons.layers import Weighted
 from neurons.layout import stored_shape
 from neurons.pathway import Pathway
 
@@ -18,6 +17,7 @@ class Backward:
     feedback: dict[str, Array] = field(default_factory=dict)  # where to write it
     presynaptic: dict[str, Array] = field(default_factory=dict)  # the activity to learn from
     gain: float | None = None  # None: do not learn
+    replaced: Collection[str] = ()  # whose presynaptic activity is not what they last carried
 
 
 class Dendrites:
@@ -30,11 +30,6 @@ class Dendrites:
         self._backend = backend
         names = [projection.name for projection in graph.incoming(module)]
         own = graph.layers_of(module)
-        self._synapses_first = {
-            name
-            for name in names
-            if any(isinstance(placed.layer, Weighted) for placed in graph.layers_of(name)[:1])
-        }
         self._sources: dict[str, Array] = {}
         self._drives: dict[str, Array] = {}
         self._response: Pathway | None = None
@@ -71,14 +66,17 @@ class Dendrites:
         if self._response is not None and not self._response.empty:
             total = None if self._sum is None else self._sum[:batch]
             error = self._backend.scratch("summed error", (batch, *self._sum_shape))
-            self._response.backward(tape, total, prediction, job.error, error, job.gain)
+            gain = job.gain if job.presynaptic or not self._branches else None
+            self._response.backward(tape, total, prediction, job.error, error, gain)
         for name, branch in self._branches.items():
             if name in job.feedback or name in job.presynaptic:
-                x = self._sources[name]  # what any other layer saw, it sees again
-                if name in self._synapses_first:
-                    x = job.presynaptic.get(name, x)
+                x = self._sources[name]
+                if name in job.replaced:
+                    x = job.presynaptic[name]
+                    branch.bring_to_synapses(tape, x)
+                gain = job.gain if name in job.presynaptic else None
                 y, dx = self._drive(name, prediction), job.feedback.get(name)
-                branch.backward(tape, x, y, error, dx, job.gain)
+                branch.backward(tape, x, y, error, dx, gain)
 
     def _drive(self, name: str, prediction: Array) -> Array:
         if self._response is None:

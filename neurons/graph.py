@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from neurons.checks import one_of, positive, set_fields
 from neurons.layers import Layer, Role, Shape, Weighted, checked_shape
@@ -61,9 +62,11 @@ class Projection:
 
 
 def _checked_layers(owner: str, layers: Iterable[Layer]) -> tuple[Layer, ...]:
-    checked = tuple(layers) if isinstance(layers, Iterable) else (None,)
+    checked: tuple[Any, ...] = tuple(layers) if isinstance(layers, Iterable) else (None,)
     if not all(isinstance(layer, Layer) for layer in checked):
         raise TypeError(f"{owner}: expected a list of layers, such as [Dense(10)], got {layers!r}")
+    for layer in checked:
+        layer.check()
     return checked
 
 
@@ -90,6 +93,8 @@ class Graph:
     A projection runs forward if its source comes before its target. Any other makes the graph
     recurrent. Shapes follow from `input_shape` along the projections.
     """
+
+    frozen: frozenset[str] = frozenset()  # projections and modules that do not learn
 
     def __init__(
         self,
@@ -145,6 +150,20 @@ class Graph:
         """The same wiring, with these modules as the hidden ones: those that a schedule moves."""
         view = copy.copy(self)
         view.hidden = tuple(name for name in self._position if name in names)
+        return view
+
+    def freezing(self, projections: Collection[str]) -> "Graph":
+        """The same wiring, in which these projections do not learn.
+
+        Nor do a module's own layers, if every projection into it is frozen.
+        """
+        view = copy.copy(self)
+        modules = (
+            name
+            for name, incoming in self._incoming.items()
+            if incoming and all(p.name in projections for p in incoming)
+        )
+        view.frozen = frozenset([*projections, *modules])
         return view
 
     def incoming(self, module: str) -> tuple[Projection, ...]:

@@ -6,12 +6,13 @@ These are descriptions only. Shapes are those of one sample, with images as (C, 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.checks import flag, pair, positive, set_fields, share, whole
+from neurons.checks import PartError, flag, pair, positive, set_fields, share, whole
+from neurons.parts import Catalog
 
 Shape: TypeAlias = tuple[int, ...]
 Size: TypeAlias = int | tuple[int, int]
@@ -19,12 +20,41 @@ Role: TypeAlias = Literal["weight", "bias", "scale", "running_mean", "running_va
 
 
 class Layer:
+    """A kind of layer is described here. Each back end, the audit, the ledger and the torch bridge
+    find what they need of it by its type, and each refuses a type that it does not know.
+    """
+
+    only_reshapes: ClassVar[bool] = False
+    values_kept: ClassVar[int] = 0  # for each output of each sample, to feed errors back with
+
     def output_shape(self, shape: Shape) -> Shape:
         return shape
 
     def arrays(self, shape: Shape) -> dict[Role, Shape]:
         """The numbers that the layer stores, given its input's shape, in torch's order."""
         return {}
+
+    def smallest_batch(self, shape: Shape) -> int:
+        """The fewest samples that it can learn from."""
+        return 1
+
+    @property
+    def running_share(self) -> float:
+        """How far each batch moves its running statistics, if it has any."""
+        return 0.0
+
+    def check(self) -> None:
+        """Refuse, as it enters a graph, a layer that could not run as it is written."""
+
+
+LAYERS: Catalog[Layer] = Catalog("layer", Layer)  # all but the activations
+
+
+def unknown_layer(layer: Layer, lack: str) -> PartError:
+    return PartError(
+        f"{type(layer).__name__}: {lack} for this kind of layer; use the built-in layers, or a "
+        "subclass of localpc.Activation"
+    )
 
 
 class Weighted(Layer):
@@ -42,6 +72,7 @@ class Weighted(Layer):
         return np.indices(self.arrays(shape)["weight"], sparse=True)[1]
 
 
+@LAYERS.add("dense")
 @dataclass(frozen=True)
 class Dense(Weighted):
     """Every input unit connects to each of `units` outputs."""
@@ -105,6 +136,7 @@ class Window:
 ONE_PIXEL = Window(kernel=(1, 1), stride=(1, 1), before=(0, 0), after=(0, 0))  # a dense layer's
 
 
+@LAYERS.add("conv")
 @dataclass(frozen=True)
 class Conv(Weighted):
     """A two-dimensional convolution with zero padding."""
@@ -162,14 +194,19 @@ class Pool(Layer):
         return (shape[0], *self.window.positions(type(self).__name__, shape))
 
 
+@LAYERS.add("max-pool")
 class MaxPool(Pool):
     """The largest value in each window. The first of equal values takes the feedback."""
 
+    values_kept = 2  # the winner's place and its slope
 
+
+@LAYERS.add("avg-pool")
 class AvgPool(Pool):
     """The mean of each window. Padding counts as zeros."""
 
 
+@LAYERS.add("batch-norm")
 @dataclass(frozen=True)
 class BatchNorm(Layer):
     """Standardises each channel: by the batch when learning, by running means when predicting."""
@@ -177,6 +214,7 @@ class BatchNorm(Layer):
     eps: float = 1e-5
     momentum: float = 0.1
     affine: bool = True
+    values_kept = 1
 
     def __post_init__(self) -> None:
         momentum = share("BatchNorm.momentum", self.momentum)
@@ -191,20 +229,33 @@ class BatchNorm(Layer):
         learned: tuple[Role, ...] = ("scale", "bias") if self.affine else ()
         return dict.fromkeys((*learned, "running_mean", "running_var"), shape[:1])
 
+    def smallest_batch(self, shape: Shape) -> int:
+        """A variance needs two values in each channel."""
+        return 2 if math.prod(shape[1:]) == 1 else 1
 
+    @property
+    def running_share(self) -> float:
+        return self.momentum
+
+
+@LAYERS.add("flatten")
 @dataclass(frozen=True)
 class Flatten(Layer):
     """Lays a sample out as one vector, channel by channel."""
+
+    only_reshapes = True
 
     def output_shape(self, shape: Shape) -> Shape:
         return (math.prod(shape),)
 
 
+@LAYERS.add("unflatten")
 @dataclass(frozen=True)
 class Unflatten(Layer):
     """Undoes `Flatten`: lays a vector out in this shape."""
 
     shape: Shape
+    only_reshapes = True
 
     def __post_init__(self) -> None:
         set_fields(self, shape=checked_shape(self.shape, "Unflatten.shape"))
@@ -219,5 +270,5 @@ class Unflatten(Layer):
 
 def checked_shape(shape: Sequence[int], what: str = "input_shape") -> Shape:
     if not isinstance(shape, Sequence) or not shape:
-        raise TypeError(f"{what}: expected one sample's shape, such as (64,), got {shape!r}")
+        raise PartError(f"{what}: expected one sample's shape, such as (64,), got {shape!r}")
     return tuple(whole(what, size) for size in shape)

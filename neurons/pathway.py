@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from neurons.backend import Array, Backend, Piece, Setting, Stage, Tape
 from neurons.graph import Placed
@@ -59,6 +59,15 @@ class Pathway:
                     x, out = self._part(points, i, piece), self._part(points, i + 1, piece)
                     self._show(tape, self._stages[i], piece, x, None)
                     self._stages[i].forward(tape, piece, x, out)
+
+    def bring_to_synapses(self, tape: Tape, x: Array) -> None:
+        """Let them learn from `x`, not from the last input. Layers before them only reshape."""
+        points = self._points(x, x)
+        leading = takewhile(lambda stage: not _has_synapses(stage), self._stages)
+        for index, stage in enumerate(leading):
+            whole = Piece(slice(0, len(x)), len(x))
+            before, after = (self._part(points, i, whole) for i in (index, index + 1))
+            stage.forward(tape, whole, before, after)
 
     def backward(
         self, tape: Tape, x: Array, y: Array, dy: Array, dx: Array, gain: float | None

@@ -3,13 +3,15 @@
 import zlib
 from typing import Any, NamedTuple
 
+from neurons.checks import one_of
+
 
 class Signature(NamedTuple):
     arrays: int
     constants: int
 
 
-# Of the arrays a and b, and the constants p and q.
+# Of the arrays a and b, and the constants p and q. Kernels tell the groups apart by this order.
 FUNCTIONS = {
     "copy": Signature(1, 0),
     "product": Signature(2, 0),
@@ -20,6 +22,20 @@ FUNCTIONS = {
     "clip": Signature(1, 2),  # to between p and q
     "significant": Signature(1, 1),  # a where |a| >= p, and otherwise 0
     "held": Signature(2, 0),  # b, but a where b is NaN
+    "shift": Signature(1, 1),  # a + p
+    "abs": Signature(1, 0),
+    "maximum": Signature(2, 0),
+    "minimum": Signature(2, 0),
+    "greater": Signature(2, 0),  # 1 where a > b, and otherwise 0
+    "power": Signature(1, 1),
+    "exp": Signature(1, 0),
+    "log": Signature(1, 0),
+    "tanh": Signature(1, 0),
+    "sigmoid": Signature(1, 0),
+    "softplus": Signature(1, 0),
+    "erf": Signature(1, 0),
+    "sin": Signature(1, 0),
+    "cos": Signature(1, 0),
     "uniform": Signature(0, 2),  # random, between p and q
     "gaussian": Signature(0, 0),  # random, with unit variance
 }
@@ -49,3 +65,10 @@ class Pointwise(NamedTuple):
         """The function's code, a, b, p and q."""
         constants = (*map(float, self.constants), 0.0, 0.0)
         return CODES[self.function], *(*self.arrays, None, None)[:2], *constants[:2]
+
+
+def check_call(function: str, arrays: int, constants: int) -> None:
+    """Kernels check nothing, and would read an array that is not there."""
+    wanted = FUNCTIONS[one_of("function", function, FUNCTIONS)]
+    if (arrays, constants) != wanted:
+        raise TypeError(f"{function}: takes {wanted.arrays} slots and {wanted.constants} numbers")

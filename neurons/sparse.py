@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurons.checks import flag, set_fields
-from neurons.layers import Role, Shape, Weighted
+from neurons.layers import LAYERS, Role, Shape, Weighted
 
 MOST_CONNECTIONS = 2**31 - 1  # kernels index them with 32 bits
 
@@ -21,6 +21,7 @@ class Fan(NamedTuple):
     places: NDArray[np.int32]  # where its weight is
 
 
+@LAYERS.add("sparse")
 @dataclass(frozen=True, eq=False, repr=False)
 class Sparse(Weighted):
     """Input j connects to output i where `mask[i, j]` is not zero.

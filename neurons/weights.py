@@ -36,7 +36,11 @@ class Weights:
     def learned_into(self, module: str) -> list[str]:
         """The arrays that this module's error teaches."""
         owners = *(projection.name for projection in self._graph.incoming(module)), module
-        layers = (placed for owner in owners for placed in self._graph.layers_of(owner))
+        return [key for owner in owners for key in self.learned_by(owner)]
+
+    def learned_by(self, owner: str) -> list[str]:
+        """The arrays that learn, of one projection or one module's own layers."""
+        layers = self._graph.layers_of(owner)
         return [p.key(role) for p in layers for role in p.arrays if role not in STATISTICS]
 
     def blank(self, keys: Iterable[str]) -> "Weights":

@@ -4,12 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 
 from neurons.backend import Array, Backend, Tape
+from neurons.checks import PartError
+from neurons.evaluation import record_expression
 from neurons.pointwise import Draw, Pointwise, stream_of
-from schedules.program import Apply, Compute, Mix, Slot, Softmax, Total
+from schedules.program import Apply, Compute, Evaluate, Mix, Slot, Softmax, Total
 
 
 class ComputeRecorder:
-    """A random draw is keyed by its slot and its turn there, so no shortcut can change it."""
+    """A random draw is keyed by its slot and by how many came before it there.
+
+    So no shortcut can change it.
+    """
 
     def __init__(self, backend: Backend, seed: Array) -> None:
         self._backend, self._seed = backend, seed
@@ -19,16 +24,23 @@ class ComputeRecorder:
         self, tape: Tape, job: Compute, array: Callable[[Slot], Array], first_row: int = 0
     ) -> None:
         backend, out = self._backend, array(job.out)
-        for slot in () if isinstance(job, Total) else job.reads:
-            if array(slot).shape != out.shape:
-                raise ValueError(f"{job.out}: its shape is not that of {slot}; sum it with total()")
+        shaped = job.reads[0] if isinstance(job, Total) and job.reads else job.out
+        for slot in job.reads:
+            if array(slot).shape != array(shaped).shape:
+                raise ValueError(f"{shaped}: its shape is not that of {slot}; sum it with total()")
         match job:
             case Mix(_, terms):
                 backend.mix(tape, out, [(factor, array(slot)) for factor, slot in terms])
+            case Evaluate(_, expression):
+                record_expression(backend, tape, out, expression, array)
             case Softmax(_, logits):
                 backend.softmax(tape, out, array(logits))
-            case Total(_, values):
+            case Total(_, Slot() as values):
                 backend.total(tape, out, array(values))
+            case Total(_, expression):
+                summands = backend.scratch("summands", array(shaped).shape)
+                record_expression(backend, tape, summands, expression, array)
+                backend.total(tape, out, summands)
             case Apply(_, function, slots, constants):
                 self._draws[job.out, first_row] += job.is_random
                 stream = stream_of(job.out, self._draws[job.out, first_row])
@@ -36,4 +48,4 @@ class ComputeRecorder:
                 arrays = tuple(map(array, slots))
                 backend.apply(tape, out, Pointwise(function, arrays, constants, draw))
             case _:
-                raise TypeError(f"rule: no back end can run {type(job).__name__}")
+                raise PartError(f"rule: no back end can run {type(job).__name__}")

@@ -15,14 +15,18 @@ from neurons.weights import Weights
 from schedules.computing import ComputeRecorder
 from schedules.constraints.channels import Channels
 from schedules.constraints.state import ConstraintState
+from schedules.lasting import LastingValues
 from schedules.planning import BackwardJob, Entry, plan
 from schedules.program import (
     Apply,
     Compute,
+    Keep,
+    Learn,
     Operation,
     Phase,
     Predict,
     Program,
+    Recall,
     Slot,
     Update,
     prediction_of,
@@ -34,10 +38,11 @@ MOST_TAPES = 4
 class Outcome(NamedTuple):
     """Where a training batch leaves its results."""
 
-    answer: Array
-    target: Array
+    guess: Array  # of the feed-forward pass
+    truth: Array
     errors: Terms  # those that drove learning, scaled so that their squares add to a batch mean
-    turn: int = 0  # how many updates of this batch came before
+    lasting: list[Array]  # what the next batch would begin with
+    update: int  # how many updates of this batch came before
 
 
 class Learning(NamedTuple):
@@ -50,7 +55,7 @@ class Probe(ABC):
 
     backend: Backend  # the program runs on this one
 
-    def begin(self, turn: int) -> None:  # noqa: B027 - optional
+    def begin(self, update: int) -> None:  # noqa: B027 - optional
         """Before the operations that lead to each of a batch's updates."""
 
     @abstractmethod
@@ -73,6 +78,7 @@ class Executor:
         learning: Learning | None = None,
         probe: Probe | None = None,
         constraint_state: ConstraintState | None = None,
+        lasting: LastingValues | None = None,
         direct: bool = False,
     ) -> None:
         """`direct` asks for the back end's plain products: see `Backend.direct`."""
@@ -81,11 +87,12 @@ class Executor:
         self._constraint_state = (
             constraint_state if constraint_state and constraint_state.acts_at_synapses else None
         )
-        # A constraint_state's stages must not share transformed weights, or blur exact zeros.
+        # Constrained stages must not share transformed weights, or blur exact zeros.
         if direct or self._constraint_state:
             self._backend = self._backend.direct()
+        self._lasting = lasting or LastingValues(graph, weights.backend, ())
         self._plan = plan(program.phases, program.clamped, merge=probe is None)
-        self._lap: list[Entry] | None = None
+        self._steps_alone: list[Entry] | None = None
         self._seed = self._backend.zeros((1,), np.float64)
         self._is_random = bool(self._constraint_state) or any(
             isinstance(operation, Apply) and operation.is_random
@@ -124,13 +131,13 @@ class Executor:
         """Carry on from the last run, through the program's steps once more."""
         self._reseed(seed)
         steps = (phase for phase in self._program.phases if phase.step is not None)
-        if self._lap is None:
-            self._lap = plan(steps, self._slots(), merge=self._probe is None)
-        self._tape(self._lap, again=True)()
+        if self._steps_alone is None:
+            self._steps_alone = plan(steps, self._slots(), merge=self._probe is None)
+        self._tape(self._steps_alone, again=True)()
 
-    def prepare(self, x: NDArray[Any], targets: NDArray[Any] | None, seed: int = 0) -> None:
+    def prepare(self, clamped: Mapping[Slot, Any], seed: int = 0) -> None:
         """Take a batch and run nothing, so that the program can be played in parts."""
-        self._load(self._program.ends(x, targets), seed)
+        self._load(clamped, seed)
         self._begin()
 
     def tape_of(self, part: Phase, update: int | None = None) -> Tape:
@@ -160,6 +167,8 @@ class Executor:
         self._batch = len(next(iter(clamped.values())))
         if self._batch > self._capacity:
             self._allocate(self._batch)
+        if self._program.learns:
+            self._lasting.make_room(self._batch)
         for slot, values in clamped.items():
             self.write(slot, values)
         self._reseed(seed)
@@ -176,7 +185,7 @@ class Executor:
 
     def _tape(self, entries: list[Entry], again: bool) -> Tape:
         # Taken out and put back, so that the first tape is the one unused for longest.
-        key = self._batch, again
+        key = self._batch, again, self._lasting.version
         if (tape := self._tapes.pop(key, None)) is None:
             tape = self._backend.tape()
             if not again:
@@ -189,7 +198,7 @@ class Executor:
 
     def _allocate(self, capacity: int) -> None:
         self._capacity = capacity
-        self._tapes: dict[tuple[int, bool], Tape] = {}
+        self._tapes: dict[tuple[int, bool, int], Tape] = {}
         self._arrays: dict[Slot, Array] = {}
         self._dendrites: dict[str, Dendrites] = {}
         self._channels = self._constraint_state and Channels(self._constraint_state, self._backend)
@@ -209,18 +218,18 @@ class Executor:
             self._dendrites[module] = Dendrites(self._backend, self._graph, module, setting)
         return self._dendrites[module]
 
-    def _record(self, tape: Tape, entries: list[Entry], updates: bool, turn: int = 0) -> None:
-        array = self._array
-        taught: dict[str, tuple[float, Array]] = {}
+    def _record(self, tape: Tape, entries: list[Entry], updates: bool, update: int = 0) -> None:
+        """`update` is the number of the batch's update that the first entry leads to."""
+        array, lessons = self._array, list[Learn]()
         if self._probe:
-            self._probe.begin(turn)
+            self._probe.begin(update)
         for kind, operation, job in entries:
             if isinstance(job, Update):
                 if updates:
-                    self._update(tape, taught, turn)
-                turn, taught = turn + 1, {}
+                    self._update(tape, lessons, update)
+                update, lessons = update + 1, []
                 if self._probe:
-                    self._probe.begin(turn)
+                    self._probe.begin(update)
                 continue
             if self._probe:
                 self._probe.before(kind, operation)
@@ -229,29 +238,43 @@ class Executor:
                     fresh = {name: array(slot) for name, slot in inputs}
                     prediction, track = array(prediction_of(module)), kind == "forward"
                     self._dendrites_of(module).predict(tape, fresh, held, prediction, track)
-                case BackwardJob(error, messages, learn):
-                    work = Backward(array(error), {slot.via: array(slot) for slot in messages})
-                    if learn:
-                        work.presynaptic = {name: array(slot) for name, slot in learn.inputs}
-                        work.gain = -learn.gain / self._batch
-                        weight = self._batch * self._graph.module(error.module).precision
-                        size = learn.gain / self._program.gain / weight**0.5
-                        taught[error.module] = size, work.error
-                    prediction = array(prediction_of(error.module))
-                    self._dendrites_of(error.module).backward(tape, prediction, work)
+                case BackwardJob():
+                    self._backward(tape, job)
+                    lessons += [job.learn] if job.learn else []
+                case Recall(slot):
+                    self._lasting.recall(tape, slot, array(slot))
+                case Keep(slot):
+                    self._lasting.keep(tape, slot, array(slot))
                 case Compute():
                     self._recorder.record(tape, job, array)
             if self._probe:
                 self._probe.after(tape, array)
         if updates:
-            self._update(tape, taught, turn)
+            self._update(tape, lessons, update)
 
-    def _update(self, tape: Tape, taught: dict[str, tuple[float, Array]], turn: int) -> None:
-        if not (self._learning and self._program.miss):
+    def _backward(self, tape: Tape, job: BackwardJob) -> None:
+        array, module = self._array, job.error.module
+        work = Backward(array(job.error), {slot.via: array(slot) for slot in job.messages})
+        if job.learn:
+            work.presynaptic = {name: array(slot) for name, slot in job.learn.inputs}
+            work.gain, work.replaced = -job.learn.gain / self._batch, job.learn.replaced
+        self._dendrites_of(module).backward(tape, array(prediction_of(module)), work)
+
+    def _update(self, tape: Tape, lessons: list[Learn], update: int) -> None:
+        if not (self._learning and self._program.guess_and_truth):
             return
         changes = self._learning.changes
-        for module in self._graph.predicted:
-            for key in () if module in taught else changes.learned_into(module):
+        errors = {lesson.error.module: self._scaled_error(lesson) for lesson in lessons}
+        taught = {*errors, *(name for lesson in lessons for name, _ in lesson.inputs)}
+        for owner in self._graph.owners():
+            for key in () if owner in taught else changes.learned_by(owner):
                 self._backend.mix(tape, changes.arrays[key], [])  # no error reached it this time
-        guess, truth = map(self._array, self._program.miss)
-        self._learning.finish(tape, Outcome(guess, truth, list(taught.values()), turn))
+        guess, truth = map(self._array, self._program.guess_and_truth)
+        lasting = [self._array(slot) for slot in self._program.kept]
+        self._learning.finish(tape, Outcome(guess, truth, list(errors.values()), lasting, update))
+
+    def _scaled_error(self, lesson: Learn) -> tuple[float, Array]:
+        weight = self._batch * self._graph.module(lesson.error.module).precision
+        if lesson.true_error:
+            return weight**-0.5, self._array(lesson.true_error)
+        return lesson.gain / self._program.gain / weight**0.5, self._array(lesson.error)

@@ -6,7 +6,7 @@ from neurons.checks import one_of, whole
 from neurons.graph import Graph
 from schedules.rules import PC, Rule
 from schedules.site import Site
-from schedules.sweeps import Blocked, Schedule, Wave
+from schedules.sweeps import Blocked, Schedule
 
 STARTS = ("forward", "passes", "zeros", "noise")
 PASSES = 6  # over every projection, after the forward one
@@ -39,17 +39,22 @@ class Inference:
             )
         if self.rule.incremental and not self.steps:
             raise ValueError("steps: an incremental rule learns after each step; take at least 1")
-        steps, rate = (1, 1.0) if isinstance(schedule, Wave) else (self.steps, self.rate)
+        steps, rate = (1, 1.0) if schedule.one_pass else (self.steps, self.rate)
         return replace(self, schedule=schedule, steps=steps, rate=rate)
 
     def moves_states(self, graph: Graph) -> bool:
+        """If not, the rule moves errors, and leaves the predictions as they start."""
         site = Site(graph, graph.output)
-        return self.rule.moving(site) == self.rule.activity(site) == site.state
+        return self.rule.moving(site) == site.state and self.rule.activity(site) != site.prediction
+
+    def settles(self, graph: Graph) -> bool:
+        """Whether there is any inference whose rate matters."""
+        return bool(graph.hidden) and not self.schedule.one_pass
 
     def for_queries(self, graph: Graph) -> "Inference":
         """Frozen predictions cannot answer a query, so those rules leave it to standard PC."""
         if self.moves_states(graph):
             return self
-        if isinstance(self.schedule, Wave):
+        if self.schedule.one_pass:
             return replace(self, rule=PC(), schedule=Blocked(), rate=PC.defaults.rate)
         return replace(self, rule=PC())

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurons.graph import Graph
-from schedules.program import Operation, Softmax
+from neurons.parts import Catalog
+from schedules.program import Operation, Slot, Softmax
 from schedules.site import Site
 
 
@@ -25,6 +26,10 @@ class Loss(ABC):
         """The loss of a batch, for reports only."""
 
 
+LOSSES: Catalog[Loss] = Catalog("loss", Loss)
+
+
+@LOSSES.add("mse")
 @dataclass(frozen=True)
 class SquaredError(Loss):
     """Half the squared distance, summed over units:  e = y - f."""
@@ -36,6 +41,7 @@ class SquaredError(Loss):
         return float(np.square(targets - outputs.astype(np.float64)).sum() / (2 * len(outputs)))
 
 
+@LOSSES.add("ce")
 @dataclass(frozen=True)
 class CrossEntropy(Loss):
     """e = y - softmax(f)."""
@@ -43,7 +49,7 @@ class CrossEntropy(Loss):
     needs_probabilities = True
 
     def compare(self, output: Site) -> Iterator[Operation]:
-        belief = output.memory("belief")
+        belief = Slot(output.name, "belief")
         yield Softmax(belief, output.prediction)
         yield output.error.set(output.state - belief)
 
@@ -68,6 +74,3 @@ def check_loss(loss: Loss, graph: Graph) -> None:
             f"loss: under 'ce' a free output has no state for {sent[0].name} to carry; "
             "use loss 'mse'"
         )
-
-
-LOSSES: dict[str, type[Loss]] = {"ce": CrossEntropy, "mse": SquaredError}

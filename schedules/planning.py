@@ -40,7 +40,12 @@ def plan(phases: Iterable[Phase], known: Iterable[Slot], merge: bool) -> list[En
             if isinstance(operation, FeedBack | Learn):
                 earlier, job = latest.get(operation.error, (-1, BackwardJob(operation.error)))
                 settled = merge and all(written[slot] < earlier for slot in operation.reads)
-                if settled and all(touched.get(slot, -1) < earlier for slot in operation.writes):
+                taken = isinstance(operation, Learn) and job.learn
+                if (
+                    settled
+                    and not taken
+                    and all(touched.get(slot, -1) < earlier for slot in operation.writes)
+                ):
                     place = earlier
                 else:
                     job = BackwardJob(operation.error)

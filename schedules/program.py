@@ -7,30 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from neurons.checks import one_of
-from neurons.pointwise import FUNCTIONS
-
-
-class Linear:
-    """Arithmetic on a module's values, so that a rule reads as its equation."""
-
-    @property
-    def terms(self) -> Terms:
-        raise NotImplementedError
-
-    def __add__(self, other: Linear) -> Sum:
-        return Sum(self.terms + other.terms)
-
-    def __sub__(self, other: Linear) -> Sum:
-        return self + -1.0 * other
-
-    def __mul__(self, factor: float) -> Sum:
-        return Sum(tuple((factor * weight, slot) for weight, slot in self.terms))
-
-    __rmul__ = __mul__
+from neurons.expressions import (
+    Expression,
+    Operand,
+    Variable,
+    as_sum,
+    call,
+    simplified,
+    variables_of,
+)
+from neurons.pointwise import FUNCTIONS, check_call
 
 
 @dataclass(frozen=True)
-class Slot(Linear):
+class Slot(Variable):
     """One value for each unit of `module`, for each sample.
 
     A message is held by the module that it reached, and `via` names the projection it came by.
@@ -44,37 +34,52 @@ class Slot(Linear):
     def terms(self) -> Terms:
         return ((1.0, self),)
 
-    def set(self, value: Linear) -> Mix:
-        return Mix(self, merged(value.terms))
+    def set(self, value: Operand) -> Compute:
+        """Set to arithmetic on slots and numbers, unit by unit."""
+        whole = as_sum(simplified(value))
+        weighted = tuple((factor, term) for factor, term in whole.terms if isinstance(term, Slot))
+        if len(weighted) == len(whole.terms) and not whole.constant:
+            return Mix(self, weighted)
+        return Evaluate(self, simplified(whole))
 
-    def apply(self, function: str, *arguments: Slot | float) -> Apply:
+    def apply(self, function: str, *arguments: Operand) -> Compute:
         """Set to a function of slots and constants, unit by unit: see `FUNCTIONS`."""
-        slots = tuple(each for each in arguments if isinstance(each, Slot))
-        constants = tuple(float(each) for each in arguments if not isinstance(each, Slot))
-        return Apply(self, function, slots, constants)
+        operands = tuple(each for each in arguments if isinstance(each, Expression))
+        constants = tuple(float(each) for each in arguments if not isinstance(each, Expression))
+        wanted = FUNCTIONS[one_of("function", function, FUNCTIONS)]
+        if not wanted.constants and len(arguments) == wanted.arrays and constants:
+            return Evaluate(self, call(function, *arguments))  # a number stands for every unit
+        slots = tuple(each for each in operands if isinstance(each, Slot))
+        if len(slots) == len(operands):
+            return Apply(self, function, slots, constants)
+        return Evaluate(self, call(function, *operands, constants=constants))
 
-    def total(self, values: Slot) -> Total:
+    def total(self, values: Operand) -> Compute:
         """Set every unit to the sum over the units of `values`."""
-        return Total(self, values)
+        return Total(self, simplified(values))
 
     def __str__(self) -> str:
         return f"{self.module}.{self.name}" + (f"[{self.via}]" if self.via else "")
+
+
+@dataclass(frozen=True)
+class Lasting(Slot):
+    """A slot that outlasts the batch.
+
+    One that lasts a "sequence" keeps each sample's value. One that lasts the "run" keeps the mean
+    over the batch, and every sample of the next batch begins with that.
+    """
+
+    lasts: str = "run"
+    start: float = 0.0
 
 
 Terms: TypeAlias = tuple[tuple[float, Slot], ...]
 Inputs: TypeAlias = tuple[tuple[str, Slot], ...]  # a projection's name, and the activity it carries
 
 
-@dataclass(frozen=True)
-class Sum(Linear):
-    parts: Terms = ()
-
-    @property
-    def terms(self) -> Terms:
-        return self.parts
-
-
-ZERO = Sum()
+def slots_of(expression: Expression) -> tuple[Slot, ...]:
+    return tuple(each for each in variables_of(expression) if isinstance(each, Slot))
 
 
 def merged(terms: Iterable[tuple[float, Slot]]) -> Terms:
@@ -177,11 +182,7 @@ class Apply(Compute):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        wanted = FUNCTIONS[one_of("function", self.function, FUNCTIONS)]
-        if (len(self.slots), len(self.constants)) != wanted:
-            raise TypeError(
-                f"{self.function}: takes {wanted.arrays} slots and {wanted.constants} numbers"
-            )
+        check_call(self.function, len(self.slots), len(self.constants))
 
     @property
     def reads(self) -> tuple[Slot, ...]:
@@ -197,15 +198,57 @@ class Apply(Compute):
 
 
 @dataclass(frozen=True)
-class Total(Compute):
-    values: Slot
+class Evaluate(Compute):
+    """Any arithmetic that is more than one `Mix` or `Apply`."""
+
+    expression: Expression
 
     @property
     def reads(self) -> tuple[Slot, ...]:
-        return (self.values,)
+        return slots_of(self.expression)
+
+    def __str__(self) -> str:
+        return f"{self.out} = {self.expression}"
+
+
+@dataclass(frozen=True)
+class Total(Compute):
+    values: Expression
+
+    @property
+    def reads(self) -> tuple[Slot, ...]:
+        return slots_of(self.values)
 
     def __str__(self) -> str:
         return f"{self.out} = total {self.values}"
+
+
+@dataclass(frozen=True)
+class Recall(Compute):
+    """Set a lasting slot to what the last batch left in it."""
+
+    out: Lasting
+
+    @property
+    def reads(self) -> tuple[Slot, ...]:
+        return ()
+
+    def __str__(self) -> str:
+        return f"recall {self.out}"
+
+
+@dataclass(frozen=True)
+class Keep(Compute):
+    """Put a lasting slot aside for the next batch."""
+
+    out: Lasting
+
+    @property
+    def reads(self) -> tuple[Slot, ...]:
+        return (self.out,)
+
+    def __str__(self) -> str:
+        return f"keep {self.out} for the {self.out.lasts}"
 
 
 @dataclass(frozen=True)
@@ -222,15 +265,22 @@ class Softmax(Compute):
 
 @dataclass(frozen=True)
 class Learn:
-    """gradient = -gain * (df/dW)' error, as a batch mean, for all the weights into one module."""
+    """gradient = -gain * (df/dW)' error, as a batch mean, for some projections into one module.
+
+    The module's own layers learn with them.
+    """
 
     error: Slot
     inputs: Inputs
     gain: float = 1.0
+    replaced: tuple[str, ...] = ()  # projections whose input here is not the activity they carried
+    # The module's true error, for the energy, where a rule has put another in its place.
+    true_error: Slot | None = None
 
     @property
     def reads(self) -> tuple[Slot, ...]:
-        return self.error, prediction_of(self.error.module), *(slot for _, slot in self.inputs)
+        errors = (self.error, self.true_error) if self.true_error else (self.error,)
+        return *errors, prediction_of(self.error.module), *(slot for _, slot in self.inputs)
 
     @property
     def writes(self) -> tuple[Slot, ...]:
@@ -270,13 +320,15 @@ class Program:
     input: Slot | None  # None in a query, whose values are all `given`
     target: Slot | None  # None without labels
     answer: Slot  # the network's output, before it has seen any target
-    miss: tuple[Slot, Slot] | None = None  # a first guess and the truth, if the program learns
+    # If the program learns: the feed-forward pass's guess, and the value that it should have had.
+    guess_and_truth: tuple[Slot, Slot] | None = None
     given: tuple[Slot, ...] = ()
     gain: float = 1.0  # the rule's own share of each `Learn.gain`, which is no part of the energy
+    timed: bool = False  # whether it depends on the step's index, so that no step can be repeated
 
     @property
     def learns(self) -> bool:
-        return self.miss is not None
+        return self.guess_and_truth is not None
 
     @property
     def clamped(self) -> tuple[Slot, ...]:
@@ -285,7 +337,13 @@ class Program:
 
     @property
     def results(self) -> tuple[Slot, ...]:
-        return self.answer, *(self.miss or ())
+        return self.answer, *(self.guess_and_truth or ()), *self.kept
+
+    @property
+    def kept(self) -> tuple[Lasting, ...]:
+        """The slots that it leaves to the next batch."""
+        last = self.phases[-1].operations if self.phases else ()
+        return tuple(operation.out for operation in last if isinstance(operation, Keep))
 
     @property
     def updates(self) -> int:

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from neurons.checks import number, one_of, positive, share
+from neurons.expressions import ZERO, Expression
 from neurons.graph import Graph
 from neurons.layers import Weighted
+from neurons.parts import Catalog, flagged
 from neurons.plasticity import AdamW, Optimizer
-from schedules.program import ZERO, Operation, Slot
-from schedules.site import Site
+from schedules.program import Operation, Slot
+from schedules.site import Link, Site
 from schedules.sweeps import Schedule, Wave
 
 NUDGINGS = ("positive", "negative", "centred")
+PRESYNAPTIC = ("frozen", "relaxed")
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,11 @@ class Rule(ABC):
     With `state_momentum` m:  v = m * v + (error - feedback), and the population moves by -rate * v.
     """
 
-    state_momentum: float = 0.0
+    state_momentum: float = flagged(0.0, "Momentum of the moving populations")
     defaults: ClassVar[Defaults] = Defaults()
     incremental: ClassVar[bool] = False  # whether the weights change after every step
+    # Whether a prediction takes inference steps even where a feed-forward pass would do.
+    settles_to_predict: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         number("state_momentum", self.state_momentum, at_least=0, below=1)
@@ -59,6 +64,12 @@ class Rule(ABC):
         """Each batch takes one of these at random."""
         return (self,)
 
+    @property
+    def follows_force(self) -> bool:
+        """Whether its only move is the one above, so that it rests where error equals feedback."""
+        kind = type(self)
+        return kind.integrate is Rule.integrate and kind.after_messages is Rule.after_messages
+
     def defaults_on(self, generative: bool) -> Defaults:
         """A generative graph predicts its input, or sends from its output."""
         if not generative:
@@ -71,14 +82,14 @@ class Rule(ABC):
         )
 
     @abstractmethod
-    def activity(self, site: Site) -> Slot:
+    def activity(self, site: Site) -> Expression:
         """What the module sends forward. Whenever it changes, new predictions follow."""
 
     @abstractmethod
     def moving(self, site: Site) -> Slot:
         """The population that inference moves."""
 
-    def presynaptic(self, site: Site) -> Slot:
+    def presynaptic(self, site: Site) -> Expression:
         """The activity that the module's outgoing synapses learn from."""
         return self.activity(site)
 
@@ -93,26 +104,45 @@ class Rule(ABC):
 
     def integrate(self, site: Site, rate: float) -> Iterator[Operation]:
         """One move, with fresh feedback at hand."""
-        force, moving = site.error - site.feedback, self.moving(site)
+        force: Expression = site.error - site.feedback
+        moving = self.moving(site)
         if self.state_momentum:
             velocity = site.memory("velocity")
             yield velocity.set(self.state_momentum * velocity + force)
-            force = 1.0 * velocity
-        yield moving.set(moving - rate * force)
+            force = velocity
+        yield moving.set(moving - self._rate_at(site, rate) * force)
 
     def compare(self, site: Site) -> Iterable[Operation]:
         """Runs whenever the module has moved, or has a new prediction."""
         return ()
 
+    def after_messages(self, site: Site) -> Iterable[Operation]:
+        """Runs for each module that moved in a phase, once predictions and errors are fresh.
+
+        If it changes a value that `compare` reads, `compare` runs again.
+        """
+        return ()
+
     def finish(self, site: Site) -> Iterable[Operation]:
-        """Runs between inference and learning."""
+        """Runs for each hidden module, between inference and learning."""
+        return ()
+
+    def learn(self, link: Link) -> Iterable[Operation]:
+        """Runs for every projection that learns, after `finish`, and may set what teaches it."""
         return ()
 
     def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
         """The schedule to run. Refuses, with the reason, what the rule cannot do."""
         return asked
 
+    def _rate_at(self, site: Site, rate: float) -> float:
+        return rate
 
+
+RULES: Catalog[Rule] = Catalog("rule", Rule)
+
+
+@RULES.add("pc")
 @dataclass(frozen=True)
 class PC(Rule):
     """Standard predictive coding: states descend the energy, half the sum of squared errors.
@@ -122,7 +152,7 @@ class PC(Rule):
 
     defaults = Defaults(schedule="blocked", steps=8, rate=0.05)
 
-    def activity(self, site: Site) -> Slot:
+    def activity(self, site: Site) -> Expression:
         return site.state
 
     def moving(self, site: Site) -> Slot:
@@ -136,7 +166,7 @@ class PC(Rule):
         yield site.error.set(site.precision * (site.state - site.prediction))
 
     def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
-        if isinstance(asked, Wave):
+        if asked.one_pass:
             _refuse_cycles(graph, "wave", "schedule", "'blocked'")
             raise ValueError(
                 "schedule: 'wave' needs frozen predictions, and those of rule 'pc' move; "
@@ -145,6 +175,7 @@ class PC(Rule):
         return asked
 
 
+@RULES.add("ipc")
 @dataclass(frozen=True)
 class IPC(PC):
     """Incremental PC (Salvatori et al. 2024): the weights change after every step."""
@@ -153,6 +184,7 @@ class IPC(PC):
     incremental = True
 
 
+@RULES.add("nudge")
 @dataclass(frozen=True)
 class Nudge(PC):
     """PC with the target moved to  c + b * (y - c),  c being the feed-forward output.
@@ -160,8 +192,8 @@ class Nudge(PC):
     Gradients are divided by b, which is `beta`, or its negative, or either at random ("centred").
     """
 
-    beta: float = 0.3
-    nudging: str = "positive"
+    beta: float = flagged(0.3, "How far nudging moves the output")
+    nudging: str = flagged("positive", "The direction of nudging", NUDGINGS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -186,6 +218,7 @@ class Nudge(PC):
         return super().schedule_for(graph, asked)
 
 
+@RULES.add("meta")
 @dataclass(frozen=True)
 class Meta(Rule):
     """Meta-PC: predictions and Jacobians stay at their feed-forward values c, and errors settle.
@@ -196,38 +229,38 @@ class Meta(Rule):
     Synapses learn from c, or from z if `learn_from` is "relaxed".
     """
 
-    learn_from: str = "frozen"
+    learn_from: str = flagged("frozen", "Meta-PC's presynaptic activity", PRESYNAPTIC)
     defaults = Defaults(normalize=0.9)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("learn_from", self.learn_from, ("frozen", "relaxed"))
+        one_of("learn_from", self.learn_from, PRESYNAPTIC)
 
-    def activity(self, site: Site) -> Slot:
+    def activity(self, site: Site) -> Expression:
         return site.prediction
 
     def moving(self, site: Site) -> Slot:
         return site.error
 
-    def presynaptic(self, site: Site) -> Slot:
+    def presynaptic(self, site: Site) -> Expression:
         return site.state if self.learn_from == "relaxed" else site.prediction
 
     def start(self, site: Site) -> Iterator[Operation]:
         yield from super().start(site)
         yield site.error.set(ZERO)
 
-    def integrate(self, site: Site, rate: float) -> Iterator[Operation]:
-        return super().integrate(site, rate * site.precision)
+    def _rate_at(self, site: Site, rate: float) -> float:
+        return rate * site.precision
 
     def finish(self, site: Site) -> Iterator[Operation]:
         if self.learn_from == "relaxed":
             yield site.state.set(site.prediction + site.error * (1 / site.precision))
 
     def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
-        if isinstance(asked, Wave):
+        if asked.one_pass:
             _refuse_cycles(graph, "wave", "schedule", "rule 'pc' with 'blocked'")
         _refuse_cycles(graph, "meta")
-        if self.state_momentum and isinstance(asked, Wave):
+        if self.state_momentum and asked.one_pass:
             raise ValueError("state_momentum: 'wave' moves each module once; leave it out")
         for projection in graph.projections if self.learn_from == "relaxed" else ():
             behind = any(isinstance(layer, Weighted) for layer in projection.layers[1:])
@@ -239,6 +272,7 @@ class Meta(Rule):
         return asked
 
 
+@RULES.add("backprop")
 @dataclass(frozen=True)
 class Backprop(Rule):
     """The baseline. Whatever the schedule, one pass from the output sets  e = J' e above."""
@@ -249,7 +283,7 @@ class Backprop(Rule):
         if self.state_momentum:
             raise ValueError("state_momentum: backprop does not settle; leave it out")
 
-    def activity(self, site: Site) -> Slot:
+    def activity(self, site: Site) -> Expression:
         return site.prediction
 
     def moving(self, site: Site) -> Slot:
@@ -269,15 +303,6 @@ def _refuse_cycles(graph: Graph, name: str, what: str = "rule", other: str = "ru
             f"{what}: {name!r} needs a feed-forward network, and {graph.recurrent[0].name} does "
             f"not run forward; use {other}, or remove that projection"
         )
-
-
-RULES: dict[str, type[Rule]] = {
-    "meta": Meta,
-    "pc": PC,
-    "ipc": IPC,
-    "nudge": Nudge,
-    "backprop": Backprop,
-}
 
 
 def default_rule(has_cycles: bool) -> str:

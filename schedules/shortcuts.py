@@ -75,6 +75,9 @@ def silence(program: Program) -> Program:
     """Send nothing that is still zero: a module is silent until the output's error reaches it."""
     values = _Values()
 
+    def teaches_nothing(learn: Learn) -> bool:
+        return values[learn.error] == values[learn.true_error or learn.error] == values.ZERO
+
     def rewrite(operation: Operation) -> Iterator[Operation]:
         if isinstance(operation, Mix):
             sounding = tuple(term for term in operation.terms if values[term[1]] != values.ZERO)
@@ -82,7 +85,7 @@ def silence(program: Program) -> Program:
         values.run(operation)
         if isinstance(operation, Mix | FeedBack) and values[operation.out] == values.ZERO:
             yield Mix(operation.out, ())
-        elif not (isinstance(operation, Learn) and values[operation.error] == values.ZERO):
+        elif not (isinstance(operation, Learn) and teaches_nothing(operation)):
             yield operation
 
     return program.rewritten(rewrite)

@@ -1,19 +1,78 @@
-"""All that a rule is shown of a network: one module, and the messages that reach it."""
+"""All that a rule is shown of a network: one module, or the two ends of one projection."""
 
-from neurons.graph import Graph
-from schedules.program import Slot, Sum, prediction_of
+from dataclasses import dataclass
+
+from neurons.checks import number, one_of
+from neurons.expressions import Sum
+from neurons.graph import Graph, Projection
+from schedules.program import Lasting, Slot, prediction_of
+
+LIFETIMES = ("batch", "sequence", "run")
+# The slots that the engine itself keeps in a module. A memory with such a name is set apart.
+RESERVED = frozenset({
+    "state", "error", "prediction", "feedback", "drive", "gradient", "activity", "presynaptic",
+    "teaching", "answer", "label", "clamp", "initial", "first_error", "residual", "belief", "on",
+    "off",
+})  # fmt: skip
+
+
+@dataclass
+class Clock:
+    """Where the compiler has got to. It notes whether any rule has looked."""
+
+    steps: int = 0
+    step: int = 0
+    was_read: bool = False
 
 
 class Site:
-    def __init__(self, graph: Graph, module: str) -> None:
+    def __init__(self, graph: Graph, module: str, clock: Clock | None = None) -> None:
         self.name = module
         self.precision = graph.module(module).precision
+        self.moves = module in graph.hidden  # if not, `Rule.start` never sees it
         self.state = Slot(module, "state")  # the representation population, z
         self.error = Slot(module, "error")  # the error population, e
         self.prediction = prediction_of(module)
         self.messages = {p: Slot(module, "feedback", p.name) for p in graph.outgoing(module)}
         self.feedback = Sum(tuple((1.0, message) for message in self.messages.values()))
+        self._clock = clock or Clock()
 
-    def memory(self, name: str) -> Slot:
-        """A further value for each unit. Set it before reading it."""
+    @property
+    def step(self) -> int:
+        """How many inference steps are over: 0 in the first, and `steps` after the last."""
+        self._clock.was_read = True
+        return self._clock.step
+
+    @property
+    def steps(self) -> int:
+        self._clock.was_read = True
+        return self._clock.steps
+
+    def memory(self, name: str, lasts: str = "batch", start: float | None = None) -> Slot:
+        """A further value for each unit.
+
+        One that lasts a "batch" must be set before it is read. One that lasts a "sequence" or the
+        "run" begins at `start`, or at 0: see `Lasting`.
+        """
+        name = f"own {name}" if name in RESERVED else name
+        if one_of("lasts", lasts, LIFETIMES) != "batch":
+            return Lasting(self.name, name, lasts=lasts, start=number("start", start or 0.0))
+        if start is not None:
+            raise ValueError(
+                f"memory {name!r}: only one that lasts has a start; set this one in start(), or "
+                'add lasts="run"'
+            )
         return Slot(self.name, name)
+
+
+class Link:
+    """One projection as it learns. Its weights change by `error` times `activity`.
+
+    Both are the projection's own copies. `activity` lies at the source and `error` at the target,
+    so each may be set only from that module's values.
+    """
+
+    def __init__(self, projection: Projection, source: Site, target: Site) -> None:
+        self.name, self.source, self.target = projection.name, source, target
+        self.activity = Slot(source.name, "presynaptic", projection.name)
+        self.error = Slot(target.name, "teaching", projection.name)

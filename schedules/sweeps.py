@@ -6,28 +6,28 @@ Modules in a phase move from the messages that stood when it began. Later phases
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import count
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from neurons.checks import number, set_fields, whole
 from neurons.graph import Graph
+from neurons.parts import Catalog, flagged
 
 Group: TypeAlias = tuple[str, ...]
 
 
 class Schedule(ABC):
+    # Whether each module goes the whole way to its equilibrium, once. Steps and rate are ignored.
+    one_pass: ClassVar[bool] = False
+
     @abstractmethod
     def phases(self, graph: Graph, step: int) -> list[Group]:
         """The hidden modules that move in each phase of this step. The first step is 0."""
 
 
-@dataclass(frozen=True)
-class Jacobi(Schedule):
-    """Every hidden module at once."""
-
-    def phases(self, graph: Graph, step: int) -> list[Group]:
-        return [graph.hidden]
+SCHEDULES: Catalog[Schedule] = Catalog("schedule", Schedule)
 
 
+@SCHEDULES.add("blocked")
 @dataclass(frozen=True)
 class Blocked(Schedule):
     """Blocks that share no projection move together: on a chain, every other one.
@@ -36,8 +36,8 @@ class Blocked(Schedule):
     that holds none of its neighbours, and each phase runs `repeats` times before the next.
     """
 
-    block_size: int = 1
-    repeats: int = 1
+    block_size: int = flagged(1, "Modules in a block of the blocked schedule")
+    repeats: int = flagged(1, "Times that each phase of the blocked schedule runs")
 
     def __post_init__(self) -> None:
         size = whole("Blocked.block_size", self.block_size)
@@ -59,6 +59,16 @@ class Blocked(Schedule):
         ]
 
 
+@SCHEDULES.add("jacobi")
+@dataclass(frozen=True)
+class Jacobi(Schedule):
+    """Every hidden module at once."""
+
+    def phases(self, graph: Graph, step: int) -> list[Group]:
+        return [graph.hidden]
+
+
+@SCHEDULES.add("top-down")
 @dataclass(frozen=True)
 class TopDown(Schedule):
     """One module at a time, from the output to the input."""
@@ -67,6 +77,7 @@ class TopDown(Schedule):
         return [(name,) for name in reversed(graph.hidden)]
 
 
+@SCHEDULES.add("alternating")
 @dataclass(frozen=True)
 class Alternating(Schedule):
     """Top-down on even steps, and bottom-up on odd ones."""
@@ -75,15 +86,9 @@ class Alternating(Schedule):
         return TopDown().phases(graph, step)[:: -1 if step % 2 else 1]
 
 
+@SCHEDULES.add("wave")
 @dataclass(frozen=True)
 class Wave(TopDown):
     """One top-down pass at rate 1, which is Meta-PC's equilibrium. It ignores steps and rate."""
 
-
-SCHEDULES: dict[str, type[Schedule]] = {
-    "blocked": Blocked,
-    "jacobi": Jacobi,
-    "top-down": TopDown,
-    "alternating": Alternating,
-    "wave": Wave,
-}
+    one_pass = True

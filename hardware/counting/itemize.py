@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hardware.counting import tariff
+from hardware.counting.footprint import compartments
+from hardware.counting.layer_work import parameters, work_of
 from hardware.counting.ledger import UPDATE, Action, Counts, Design, Item, Round, added
-from hardware.footprint import compartments, parameters
 from neurons.graph import Placed
 from neurons.plasticity import Normalize, Optimizer
 from neurons.weights import STATISTICS
@@ -16,6 +17,7 @@ from schedules.constraints.state import ConstraintState
 from schedules.program import (
     Compute,
     FeedBack,
+    Lasting,
     Learn,
     Operation,
     Phase,
@@ -50,12 +52,13 @@ def itemize(
     normalize: Normalize | None,
 ) -> Itemized:
     constraints = constraint_state.constraints
-    traits = (
-        bool(constraint_state.feedback),
-        constraints.message_bits,
-        constraints.error_populations,
+    design = Design(
+        updates_per_batch=max(program.updates, 1),
+        own_feedback=bool(constraint_state.feedback),
+        message_bits=constraints.message_bits,
+        error_populations=constraints.error_populations,
     )
-    result = Itemized(design=Design(max(program.updates, 1), *traits))
+    result = Itemized(design=design)
 
     def enter(lines: Sequence[tuple[Item, Counts]], repeats: int) -> None:
         for item, counts in lines:
@@ -67,7 +70,7 @@ def itemize(
         for operations in _rounds(phase):
             enter([line for op in operations for line in splitter.lines(phase.kind, op)], repeats)
     if program.learns:
-        enter(list(splitter.update(optimizer, normalize)), 1)
+        enter([*splitter.update(optimizer, normalize), *splitter.batch_means(program.kept)], 1)
     return result
 
 
@@ -104,13 +107,14 @@ class _Splitter:
             yield self._gating(phase, operation.error.module, "feed back")
             name = operation.out.via
             resets = tariff.RESET.times(math.prod(self._channel(name)[0]))
-            layers = map(tariff.layer_backward, self._graph.layers_of(name))
+            layers = (work_of(placed).backward for placed in self._graph.layers_of(name))
             yield (
                 Item(phase, name, "feed back"),
                 added([resets, self._encoding(name, "errors"), *layers]),
             )
         elif isinstance(operation, Learn):
-            yield self._gating(phase, operation.error.module, "learn")
+            if operation.error.module not in self._graph.frozen:
+                yield self._gating(phase, operation.error.module, "learn")
             for name, _ in operation.inputs:
                 yield from self._learning(phase, name)
         elif isinstance(operation, Compute):
@@ -123,7 +127,7 @@ class _Splitter:
     ) -> Iterator[tuple[Item, Counts]]:
         weight, other = (tariff.weight_update(optimizer, limit) for limit in (normalize, None))
         each = {"weight": weight} | dict.fromkeys(STATISTICS, tariff.RUNNING_MEAN)
-        for owner in self._graph.owners():
+        for owner in (name for name in self._graph.owners() if name not in self._graph.frozen):
             work = [
                 (role, each.get(role, other).times(math.prod(shape)))
                 for placed in self._graph.layers_of(owner)
@@ -143,6 +147,12 @@ class _Splitter:
                 feedback = feedback.plus(forward)
             if self._has_second_copy(owner) and any(feedback):
                 yield Item(UPDATE, owner, "update", True), feedback
+
+    def batch_means(self, kept: Sequence[Lasting]) -> Iterator[tuple[Item, Counts]]:
+        for slot in kept:
+            if slot.lasts == "run":
+                work = tariff.BATCH_MEAN.times(self._units(slot.module))
+                yield Item(UPDATE, slot.module, "update"), work
 
     def _encoding(self, name: str, carries: Literal["activity", "errors"]) -> Counts:
         """What constraints have the two ends do for each message."""
@@ -180,7 +190,7 @@ class _Splitter:
         if not learners:
             return
         passed = layers[layers.index(learners[0]) :]
-        work = [*map(tariff.layer_backward, passed), *map(tariff.layer_learning, passed)]
+        work = [each.backward.plus(each.learning) for each in map(work_of, passed)]
         yield Item(phase, name, "learn"), added(work)
         if self._second_copy_learns(name):
             yield Item(phase, name, "learn", True), Counts()
@@ -189,10 +199,10 @@ class _Splitter:
             yield Item(phase, name, "feed back"), tariff.RESET.times(sums)
 
     def _gating(self, phase: str, module: str, action: Action) -> tuple[Item, Counts]:
-        layers = self._graph.layers_of(module)
-        work = [self._neurons(module), *map(tariff.layer_backward, layers)]
+        layers = [work_of(placed) for placed in self._graph.layers_of(module)]
+        work = [self._neurons(module), *(layer.backward for layer in layers)]
         if action == "learn":
-            work += map(tariff.layer_learning, layers)
+            work += (layer.learning for layer in layers)
         return Item(phase, module, action), added(work)
 
     def _summing(self, predict: Predict) -> Counts:
@@ -208,8 +218,9 @@ class _Splitter:
         return Counts(neuron_updates=self._units(module) + extra, neuron_updates_active=extra)
 
     def _forward(self, owner: str, more: Counts) -> Counts:
-        layers = self._graph.layers_of(owner)
-        return added([more, *(tariff.layer_forward(placed, self._training) for placed in layers)])
+        layers = [work_of(placed) for placed in self._graph.layers_of(owner)]
+        statistics = (layer.statistics for layer in layers if self._training)
+        return added([more, *(layer.forward for layer in layers), *statistics])
 
     def _second_copy_learns(self, owner: str) -> bool:
         learns = (

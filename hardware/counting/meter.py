@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from hardware.counting import tariff
 from hardware.counting.itemize import Itemized, times_done
+from hardware.counting.layer_work import wiring_of
 from hardware.counting.ledger import UPDATE, Counts, Item, Ledger, Work, added
-from hardware.wiring import SOURCE, TARGET, wiring_of
+from hardware.wiring import SOURCE, TARGET
 from neurons.backend import Array, Piece, Tape
 from neurons.weights import Weights
 from schedules.constraints.state import ConstraintState
@@ -52,8 +53,8 @@ class Meter(Probe):
         # Active channels, sample by sample, and for each of a batch's updates.
         self._by_pixel: dict[tuple[Item, int, int], Array] = {}
 
-    def begin(self, turn: int) -> None:
-        self._turn = turn
+    def begin(self, update: int) -> None:
+        self._update = update
 
     def before(self, phase: str, operation: Operation) -> None:
         self._phase, self._operation = phase, operation
@@ -126,7 +127,7 @@ class Meter(Probe):
         return Work(each.times(active), each.times(uses * self._sizes[item.part]))
 
     def _through_synapses(self, item: Item, samples: int, weights: NDArray[Any]) -> Work:
-        uses, turns = self._done[item] * samples, range(self._done[item])
+        uses, updates = self._done[item] * samples, range(self._done[item])
         wiring, placed = self._wirings[item.part], self._synapses[item.part]
         end = 1 - item.receiving_end  # the one that sends
         tapped = Item(item.phase, item.part, "learn") if item.phase == "learning" else item
@@ -136,7 +137,7 @@ class Meter(Probe):
         if item.action != "learn":
             return Work(transmission(real), transmission(dense))
         inputs, errors = (
-            np.concatenate([self._read(self._by_pixel[tapped, e, t][:samples]) for t in turns])
+            np.concatenate([self._read(self._by_pixel[tapped, e, t][:samples]) for t in updates])
             for e in (SOURCE, TARGET)
         )
         real = real._replace(effective=wiring.coincidences(inputs, errors))
@@ -152,7 +153,7 @@ class Meter(Probe):
         self.backend.count_nonzero(tape, self._by_unit[item, end], matrix, 0)
 
     def _tally_pixels(self, tape: Tape, item: Item, end: int, piece: Piece, values: Array) -> None:
-        key = item, end, self._turn
+        key = item, end, self._update
         matrix = values.reshape(-1, self._wirings[item.part].alike(end))
         # It grows only with the executor's own arrays, when no older tape is left to use it.
         if key not in self._by_pixel or len(self._by_pixel[key]) < piece.batch:

@@ -3,17 +3,13 @@
 Synapses work only when a message reaches them. Neurons and their layers work whatever they hold.
 """
 
-import math
 from collections.abc import Collection
 
-from hardware.counting.ledger import Counts
-from hardware.footprint import parameters
-from hardware.wiring import Wiring
-from neurons.activations import Activation, Identity
-from neurons.graph import Placed
-from neurons.layers import AvgPool, BatchNorm, Pool
+from hardware.counting.ledger import Counts, added
+from neurons.expressions import Call, Expression, Sum, nodes_of
 from neurons.plasticity import Normalize, Optimizer
-from schedules.program import Apply, Compute, Mix, Slot, Softmax
+from neurons.weight_updates import UpdateFormulas
+from schedules.program import Apply, Compute, Evaluate, Keep, Mix, Recall, Slot, Softmax, Total
 
 MESSAGE = Counts(messages=1, state_reads=1)
 # Messages are graded, so a weight always multiplies, even where the values happen to be 0 and 1.
@@ -30,29 +26,53 @@ RUNNING_MEAN = Counts(multiplies=1, adds=2, weight_reads=1, weight_writes=1)
 # Two sums and a scaling, for which the weight is written a second time.
 NORMALIZATION = Counts(multiplies=2, adds=2, weight_reads=1, weight_writes=1, plasticity_writes=1)
 # A comparison counts as an addition, and a root, a quotient or a random number as a multiplication.
+# Any other function is one piece of a piecewise-linear table, as an activation is.
+MULTIPLYING = ("product", "quotient", "root", "uniform", "gaussian")
+ADDING = ("sign", "round", "significant", "held", "shift", "abs", "maximum", "minimum", "greater")
+TABULATED = ("power", "exp", "log", "tanh", "sigmoid", "softplus", "erf", "sin", "cos")
 FUNCTIONS = {
-    **dict.fromkeys(("product", "quotient", "root", "uniform", "gaussian"), Counts(multiplies=1)),
-    **dict.fromkeys(("sign", "round", "significant", "held"), Counts(adds=1)),
+    **dict.fromkeys(MULTIPLYING, Counts(multiplies=1)),
+    **dict.fromkeys(ADDING, Counts(adds=1)),
+    **dict.fromkeys(TABULATED, Counts(multiplies=1, adds=1)),
     "clip": Counts(adds=2),
     "copy": Counts(),
 }
+COPY = Counts(state_reads=1, state_writes=1)
+BATCH_MEAN = Counts(multiplies=1, state_reads=1, state_writes=2)  # and the sum is cleared
+
+
+def arithmetic(*expressions: Expression) -> Counts:
+    """For each unit. A part that they share is worked out once, and passes by without a store."""
+    work = []
+    for node in {node for each in expressions for node in nodes_of(each)}:
+        if isinstance(node, Call):
+            work.append(FUNCTIONS[node.function])
+        elif isinstance(node, Sum):
+            multiplies = sum(abs(factor) != 1 for factor, _ in node.terms)
+            adds = max(len(node.terms) + bool(node.constant) - 1, 0)
+            work.append(Counts(multiplies=multiplies, adds=adds))
+    return added(work)
 
 
 def integration(operation: Compute) -> Counts:
     """For each unit."""
-    if isinstance(operation, Softmax):
-        return Counts(multiplies=2, adds=4, state_reads=1, state_writes=1)
-    if isinstance(operation, Apply):
-        each = Counts(state_reads=len(operation.slots), state_writes=1)
-        return each.plus(FUNCTIONS[operation.function])
-    if not isinstance(operation, Mix):  # a total
-        return Counts(adds=1, state_reads=1, state_writes=1)
-    return Counts(
-        multiplies=sum(abs(factor) != 1 for factor, _ in operation.terms),
-        adds=max(len(operation.terms) - 1, 0),
-        state_reads=len(operation.terms),
-        state_writes=1,
-    )
+    access = Counts(state_reads=len(operation.reads), state_writes=1)
+    match operation:
+        case Mix(_, terms):
+            return access.plus(arithmetic(Sum(terms)))
+        case Apply(_, function):
+            return access.plus(FUNCTIONS[function])
+        case Evaluate(_, expression):
+            return access.plus(arithmetic(expression))
+        case Total(_, values):
+            return added([access, arithmetic(values), Counts(adds=1)])
+        case Softmax():
+            return access.plus(Counts(multiplies=2, adds=4))
+        case Keep(slot) if slot.lasts == "run":  # it is added to the batch's sum
+            return COPY.plus(Counts(adds=1, state_reads=1))
+        case Recall() | Keep():
+            return COPY
+    raise TypeError(f"rule: the ledger cannot count a {type(operation).__name__}")
 
 
 def upkeep(operation: Compute, lasting: Collection[Slot]) -> Counts:
@@ -67,50 +87,16 @@ def upkeep(operation: Compute, lasting: Collection[Slot]) -> Counts:
     )
 
 
-def layer_forward(placed: Placed, training: bool) -> Counts:
-    """All but the synapses' own work."""
-    layer, outputs = placed.layer, math.prod(placed.output_shape)
-    if isinstance(layer, Pool):
-        taps = Wiring(placed).links * placed.output_shape[0]
-        scalings = outputs if isinstance(layer, AvgPool) else 0
-        return Counts(multiplies=scalings, adds=taps, state_reads=taps, state_writes=outputs)
-    each = Counts(multiplies=1, adds=1, state_reads=1, state_writes=1)
-    if isinstance(layer, BatchNorm):
-        statistics = Counts(multiplies=1, adds=2, state_reads=1) if training else Counts()
-        return each.plus(statistics)._replace(weight_reads=2).times(outputs)
-    if isinstance(layer, Activation) and not isinstance(layer, Identity):
-        return each.times(outputs)  # as one piece of a piecewise-linear table
-    return BIAS.times(outputs if "bias" in placed.arrays else 0)
-
-
-def layer_backward(placed: Placed) -> Counts:
-    layer, outputs = placed.layer, math.prod(placed.output_shape)
-    if isinstance(layer, AvgPool):
-        return layer_forward(placed, training=True)
-    if isinstance(layer, Pool):  # the error, the winner's place, and the sum that is there
-        inputs = math.prod(placed.input_shape)
-        return Counts(adds=outputs, state_reads=3 * outputs, state_writes=inputs + outputs)
-    if isinstance(layer, BatchNorm):
-        each = Counts(multiplies=3, adds=4, weight_reads=3, state_reads=4, state_writes=1)
-        return each.times(outputs)
-    if isinstance(layer, Activation) and not isinstance(layer, Identity):
-        return Counts(multiplies=1, state_reads=2, state_writes=1).times(outputs)
-    return Counts()
-
-
-def layer_learning(placed: Placed) -> Counts:
-    """Batch norm's scales and biases, whose gradients are sums that its feedback has made."""
-    return ACCUMULATION.times(parameters(placed) if isinstance(placed.layer, BatchNorm) else 0)
-
-
 def weight_update(optimizer: Optimizer, normalize: Normalize | None) -> Counts:
     """For each number. Its summed gradient is read and cleared, beside the optimiser's memory."""
     memory = optimizer.memory
-    # A square root or a division counts as a multiplication.
-    multiplies, adds = (7, 6) if optimizer.kernel == "adamw" else (2 + memory, 2 + memory)
-    step = Counts(
-        multiplies=multiplies,
-        adds=adds,
+    if optimizer.tuned_kernel == "adamw":  # a square root or a division counts as a multiplication
+        work = Counts(multiplies=7, adds=6)
+    elif optimizer.tuned_kernel == "sgd":
+        work = Counts(multiplies=2 + memory, adds=2 + memory)
+    else:
+        work = arithmetic(*UpdateFormulas.of(optimizer).results)
+    step = work._replace(
         plasticity_writes=1,
         weight_reads=1,
         weight_writes=1,

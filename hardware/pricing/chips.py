@@ -24,8 +24,13 @@ EVENTS = ("synop", "idle_neuron", "active_neuron", "plasticity_write", *TRAFFIC)
 # A profile has one set or the other, so memory can never be added to a figure that includes it.
 PRICINGS = {"itemised": ("multiply", "add", "read", "write", *TRAFFIC), "all-in": EVENTS}
 CAPACITY = (
-    *("cores", "cores_per_router", "neurons", "inputs"),
-    *("memory_bytes", "weight_bits", "neuron_bits"),
+    "cores",
+    "cores_per_router",
+    "neurons",
+    "inputs",
+    "memory_bytes",
+    "weight_bits",
+    "neuron_bits",
 )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hardware.counting.layer_work import work_of
 from hardware.counting.ledger import UPDATE, Ledger
 from hardware.pricing.billing import Prices, Triple, Usage, usage_by_item
 from hardware.pricing.chips import (
@@ -22,7 +23,6 @@ from hardware.pricing.latency import latency
 from hardware.pricing.placement import MOST_CORES, Placement, is_boundless, place
 from hardware.pricing.tiling import LIMITS
 from neurons.checks import instance, number
-from neurons.layers import BatchNorm, Conv, Flatten, Unflatten, Weighted
 
 # An all-in figure cannot be split. It stands under arithmetic, and memory is "included".
 CATEGORIES = {
@@ -121,16 +121,15 @@ def _range(values: Triple | int) -> Range:
 
 def _beyond_events(ledger: Ledger, chip: Chip) -> list[str]:
     """Arithmetic that is part of no synaptic event, neuron update or write of a weight."""
-    graph = ledger.graph
-    carried = (placed.layer for p in graph.projections for placed in graph.layers_of(p.name))
-    needs = {
-        "batch norm": any(isinstance(placed.layer, BatchNorm) for placed in graph.layers()),
-        "pools and activations in projections": not all(
-            isinstance(layer, Weighted | Flatten | Unflatten | BatchNorm) for layer in carried
-        ),
-        "the optimiser's memory": ledger.updates and ledger.optimizer_memory,
-    }
-    return [term for term, needed in needs.items() if needed and chip.pricing == "all-in"]
+    if chip.pricing != "all-in":
+        return []
+    terms = set()
+    for owner in ledger.graph.owners():
+        in_module = owner in ledger.graph.shapes
+        for work in map(work_of, ledger.graph.layers_of(owner)):
+            terms.add(work.unpriced_in_module if in_module else work.unpriced_in_projection)
+    remembers = ledger.updates and ledger.optimizer_memory
+    return sorted(filter(None, terms)) + (["the optimiser's memory"] if remembers else [])
 
 
 def _beyond_a_core(ledger: Ledger, chip: Chip, placement: Placement | None) -> list[str]:
@@ -141,7 +140,7 @@ def _beyond_a_core(ledger: Ledger, chip: Chip, placement: Placement | None) -> l
     for projection in ledger.graph.projections if ledger.updates else ():
         synapses = ledger.graph.synapses_of(projection)
         split = placement.tilings[projection.target].counts[1:] != (1, 1)
-        if synapses and isinstance(synapses.layer, Conv) and (split or not chip.shares_kernels):
+        if synapses and work_of(synapses).shares_kernel and (split or not chip.shares_kernels):
             return [*terms, "keeping a kernel's copies equal"]
     return terms
 

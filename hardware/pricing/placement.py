@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hardware.counting.layer_work import work_of
 from hardware.counting.ledger import Ledger
 from hardware.pricing.chips import Chip
 from hardware.pricing.tiling import LIMITS, Stream, Tiler, Tiling, band_edges, overlap, streams_of
@@ -36,6 +37,8 @@ class Placement:
 
 def place(ledger: Ledger, chip: Chip) -> Placement | None:
     """Modules take cores in order, and share one where both fit. None if limits are lacking."""
+    for placed in ledger.graph.layers():
+        work_of(placed)  # which refuses a kind of layer that it cannot place
     if is_boundless(chip) or chip.unknown_capacity("cores", "memory_bytes"):
         return None
     if chip.limit("memory_bytes") and not chip.limit("weight_bits"):

@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hardware.counting.ledger import Ledger
-from hardware.footprint import compartments
+from hardware.counting.footprint import compartments
+from hardware.counting.layer_work import wiring_of, work_of
+from hardware.counting.ledger import UPDATE, Item, Ledger
 from hardware.pricing.chips import Chip
-from hardware.wiring import SOURCE, TARGET, SparseWiring, Wiring, as_image, wiring_of
+from hardware.wiring import SOURCE, TARGET, SparseWiring, Wiring, as_image
+from neurons.activations import Identity
 from neurons.graph import Graph, Placed, Projection
-from neurons.layers import Conv, Layer, Shape
+from neurons.layers import Shape
 
 LIMITS = ("neurons", "memory_bytes", "inputs")  # a load is an array of these three
 SLACK = 1e-9  # so that rounding cannot push out a load that fits exactly
@@ -82,7 +84,8 @@ def streams_of(ledger: Ledger) -> Iterator[Stream]:
     returning = {item.part for item in ledger.lines if item.receiving_end == SOURCE}
     for projection in graph.projections:
         synapses, shape = graph.synapses_of(projection), graph.shapes[projection.source]
-        wiring = wiring_of(synapses or Placed(projection.name, Layer(), shape, shape))
+        shortcut = Placed(projection.name, Identity(), shape, shape)
+        wiring = wiring_of(synapses) if synapses else Wiring(shortcut)
         for end in (TARGET, SOURCE) if projection.name in returning else (TARGET,):
             yield Stream(projection, synapses, wiring, end)
 
@@ -98,9 +101,6 @@ class Tiler:
     def __init__(self, ledger: Ledger, chip: Chip, streams: list[Stream]) -> None:
         self._ledger, self._chip, self._streams = ledger, chip, streams
         self.room = np.array([chip.limit(name) or np.inf for name in LIMITS]) + SLACK
-        # A weight that learns keeps its summed gradient and the optimiser's memory beside it.
-        words = 2 + ledger.optimizer_memory if ledger.updates else 1
-        self._weight_bytes = words * (chip.limit("weight_bits") or 0) / 8
         self.overflows: list[str] = []
 
     def tile(self, module: str) -> Tiling:
@@ -160,11 +160,19 @@ class Tiler:
         second_copy = self._chip.synapses_at_receiver or self._ledger.design.own_feedback
         if end == SOURCE and not second_copy:
             weights = 0.0
-        elif isinstance(stream.synapses.layer, Conv) and self._chip.shares_kernels:
+        elif work_of(stream.synapses).shares_kernel and self._chip.shares_kernels:
             weights = math.prod(stream.synapses.arrays["weight"])
         else:  # every unit gets room for the widest fan
             weights = fans
         # Sparse units that cannot share a core with every sender get inputs of their own.
         apart = isinstance(wiring, SparseWiring) and senders > self.room[2]
         shared, each = (0, fans / channels) if apart else (senders, 0)
-        return np.array([[0, 0, shared], [0, weights * self._weight_bytes / channels, each]])
+        return np.array(
+            [[0, 0, shared], [0, weights * self._weight_bytes(stream) / channels, each]]
+        )
+
+    def _weight_bytes(self, stream: Stream) -> float:
+        """A weight that learns keeps its summed gradient and the optimiser's memory beside it."""
+        learns = Item(UPDATE, stream.projection.name, "update") in self._ledger.lines
+        words = 2 + self._ledger.optimizer_memory if learns else 1
+        return words * (self._chip.limit("weight_bits") or 0) / 8

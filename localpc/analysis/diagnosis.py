@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from localpc.analysis import advice
 from localpc.analysis.norms import Norm, norms
-from localpc.analysis.probes import record
+from localpc.analysis.probes import record, subject_of
 from localpc.analysis.stability import (
     Curvatures,
     convergence_factor,
@@ -87,7 +87,7 @@ def diagnose(
 
     Changes nothing.
     """
-    subject = _few(Subject.of(trainer, x, y), samples)
+    subject = _few(subject_of(trainer, x, y), samples)
     exact, stepper = subject.smooth(exact=True), Stepper(subject)
     trace = record(stepper, spread_steps(subject.inference.steps))
     hungry = starved(stepper, trace, trainer.optimizer)
@@ -104,7 +104,9 @@ def diagnose(
     if tries_more and (enough := steps_to_feed(stepper, trainer.optimizer, MOST_STEPS_TRIED)):
         words.append(f"with {enough} steps, no module is starved")
     notes = list(advice.on_constraints(subject))
-    return Diagnosis(len(subject.x), found, schedules, trace, bool(growth), hungry, words, notes)
+    return Diagnosis(
+        len(subject.batch.x), found, schedules, trace, bool(growth), hungry, words, notes
+    )
 
 
 def warn_of_trouble(trainer: Trainer, x: Inputs, y: ArrayLike | None = None) -> None:
@@ -112,7 +114,7 @@ def warn_of_trouble(trainer: Trainer, x: Inputs, y: ArrayLike | None = None) -> 
 
     It is the quick part of `diagnose`, on the trainer's device and in its type. Changes nothing.
     """
-    subject = _few(Subject.of(trainer, x, y), None)
+    subject = _few(subject_of(trainer, x, y), None)
     limit = exceeded_limit(subject.smooth())
     stepper = Stepper(subject)
     trace = record(stepper, [0, subject.inference.steps])

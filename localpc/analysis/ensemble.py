@@ -9,9 +9,9 @@ from localpc.analysis.probes import record
 from localpc.analysis.trace import Trace
 from localpc.model.devices import DEVICES
 from localpc.model.network import Network
-from localpc.training.choices import choose_normalize, option
+from localpc.option_fields import option
+from localpc.training.choices import choose_normalize
 from localpc.training.stepping import Stepper
-from localpc.training.subject import Subject
 from localpc.training.trainer import Trainer
 from neurons.activations import ACTIVATIONS, as_activation
 from neurons.checks import number, one_of, positive, set_fields, whole
@@ -109,8 +109,16 @@ class Ensemble:
             draw = rng.standard_normal(shape)
             state[key] = self.sigma_w * self._unit(draw) if draw.ndim == 2 else self.sigma_b * draw
         net.load_state(state)
-        settings = self.rule, self.schedule, CYCLE, self.rate, "mse", self.device
-        return Trainer(net, *settings, normalize=self.normalize)
+        return Trainer(
+            net,
+            rule=self.rule,
+            schedule=self.schedule,
+            steps=CYCLE,
+            rate=self.rate,
+            loss="mse",
+            device=self.device,
+            normalize=self.normalize,
+        )
 
     def batch(self) -> NDArray[np.float64]:
         """Unit Gaussian values for each module, from the input to the target."""
@@ -124,7 +132,7 @@ class Ensemble:
             )
         trainer = self.trainer()
         x, *hidden, y = self.batch()
-        stepper = Stepper(Subject.of(trainer, x, y))
+        stepper = Stepper(trainer.subject(x, y))
         if self.start == "gaussian":
             with np.errstate(over="ignore", invalid="ignore"):
                 stepper.set_states(dict(zip(trainer.net.graph.hidden, hidden, strict=True)))

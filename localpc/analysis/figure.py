@@ -72,4 +72,5 @@ def _style(colour: Floats, label: str, dotted: bool) -> dict[str, Any]:
 def _line(axes: Any, x: Any, lengths: Floats, style: dict[str, Any]) -> None:
     # A log axis would overflow on the hundreds of decades that a diverging run can span.
     decades = np.log10(np.where((lengths > 0) & np.isfinite(lengths), lengths, np.nan))
-    axes.plot(x, decades, **{"marker": "." if len(x) <= 30 else "", "ms": 5} | style)
+    markers = {"marker": "." if len(x) <= 30 else "", "markersize": 5}
+    axes.plot(x, decades, **markers | style)

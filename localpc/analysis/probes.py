@@ -14,7 +14,12 @@ from localpc.training.epochs import Watcher
 from localpc.training.stepping import Stepper
 from localpc.training.subject import Subject
 from localpc.training.trainer import Trainer
-from neurons.checks import whole
+from neurons.checks import instance, whole
+
+
+def subject_of(trainer: Trainer, x: Inputs, y: ArrayLike | None) -> Subject:
+    instance("trainer", trainer, Trainer, "pass localpc.Trainer(net)")
+    return trainer.subject(x, y)
 
 
 def trace(
@@ -24,7 +29,7 @@ def trace(
 
     They are taken at the start and after each step, or after only the steps in `at`.
     """
-    subject = Subject.of(trainer, x, y)
+    subject = subject_of(trainer, x, y)
     return record(Stepper(subject), chosen_steps(at, subject.inference.steps))
 
 

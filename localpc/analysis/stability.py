@@ -72,6 +72,7 @@ class _Linearised:
             nudge = nudges[slot].reshape(values.shape) if slot in nudges else 0
             self.stepper.write(slot, values + nudge)
         self.stepper.refresh()
+        self.stepper.taken = 0
         for _ in range(self.stepper.subject.inference.steps):
             self.stepper.step()
         return {slot: self.stepper.read(slot) for slot in wanted}
@@ -128,7 +129,7 @@ def largest_stable_rate(subject: Subject, curvature: Curvatures | None = None) -
         return None
     groups = len(set(phases))
     mirrored = phases == phases[::-1] and len(phases) <= 2 * groups and not momentum
-    if subject.frozen or np.isinf(stiffest) or (_descends(subject) and (groups == 1 or mirrored)):
+    if np.isinf(stiffest) or (_descends(subject) and (subject.frozen or groups == 1 or mirrored)):
         return 2 * (1 + momentum) / stiffest
     low = 2 * (1 - momentum) / stiffest
     for _ in range(0 if _descends(subject) else MOST_STRIDES):
@@ -154,12 +155,17 @@ def exceeded_limit(subject: Subject) -> float | None:
     safe = 2 * (1 - inference.rule.state_momentum)
     if _descends(subject) and inference.rate * curvature(subject.graph.hidden) < safe:
         return None
-    return largest_stable_rate(subject, curvature) if subject.frozen or _grows(subject) else None
+    quick = subject.frozen and _descends(subject)
+    return largest_stable_rate(subject, curvature) if quick or _grows(subject) else None
 
 
 def _descends(subject: Subject) -> bool:
-    """Feedback weights of their own follow no energy's gradient, unless predictions are frozen."""
-    return subject.frozen or not subject.constraint_state.feedback
+    """Whether its steps follow an energy's gradient.
+
+    A rule's own move need not, and nor do feedback weights, unless predictions are frozen.
+    """
+    transposed = subject.frozen or not subject.constraint_state.feedback
+    return transposed and subject.inference.rule.follows_force
 
 
 def _grows(subject: Subject) -> bool:

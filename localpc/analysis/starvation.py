@@ -24,7 +24,7 @@ class Starved:
 def arrivals(subject: Subject) -> dict[str, int]:
     """The step, from 1, in which the label first moves each module. Without labels, the input."""
     graph, step = subject.graph, 0
-    reached = {graph.input if subject.targets is None else graph.output: 0}
+    reached = {graph.output if subject.labels else graph.input: 0}
     patience = max(len(graph.modules), 16)  # a schedule of the user's own may rest for some steps
     while len(reached) <= len(graph.hidden) and step <= max(reached.values()) + patience:
         for group in subject.inference.schedule.phases(graph, step):
@@ -76,8 +76,10 @@ def _starved_at_last(stepper: Stepper, trace: Trace, optimizer: Optimizer) -> li
         return "faint" if gradient < FAINT * strongest else None
 
     # A free output that sends nothing is never in error, by design.
-    idle = subject.targets is None and graph.output not in graph.hidden
-    taught = [n for n in graph.predicted if any(map(graph.synapses_of, graph.incoming(n)))]
+    idle = not subject.labels and graph.output not in graph.hidden
+    learning = (p for p in graph.projections if graph.synapses_of(p) and p.name not in graph.frozen)
+    targets = {projection.target for projection in learning}
+    taught = [name for name in graph.predicted if name in targets]
     causes = {name: cause(name) for name in taught if not (idle and name == graph.output)}
     return [Starved(module, why) for module, why in causes.items() if why]
 

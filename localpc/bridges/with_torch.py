@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from localpc.data.feeding import Feed
-from localpc.experiments.options.options import options_from
+from localpc.experiments.running import set_up, take_source
 from localpc.model.network import Network
 from localpc.training.epochs import training_batches
 from localpc.training.trainer import Trainer
@@ -62,10 +62,10 @@ def validate(*, batches: int = 3, **options: Any) -> "Validation":
         options["dtype"] = (
             "float64" if options.get("precision", "strict") == "strict" else "float32"
         )
-    chosen: Any = options_from(VALIDATION_DEFAULTS | options).resolved()
-    data = chosen.load_data()
-    trainer, rng = chosen.trainer(chosen.network(data)), np.random.default_rng(chosen.seed)
+    source = take_source(options)
+    chosen, data, trainer = set_up(VALIDATION_DEFAULTS | options, source)
+    rng = np.random.default_rng(chosen.seed)
     # The reference needs the batches too, so they are made on the host.
     feed = Feed(data.train, data.standardize, "cpu", trainer.net.dtype, chosen.augmentation())
-    stream = training_batches(trainer.net, feed, chosen.batch_size, rng)
+    stream = training_batches(trainer.net, feed, chosen.batch_size or 1, rng)
     return compare(trainer, islice(stream, whole("batches", batches)))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options, typed_options
+from localpc.cli.plumbing import JsonFlag, TrustFlag, explains_errors, takes_options, typed_options
 from localpc.cli.subjects import RunOrNone, subject
 from localpc.output import terminal
 from neurons.checks import one_of
@@ -25,13 +25,14 @@ def audit(
     context: typer.Context,
     run: RunOrNone = None,
     perturb: Annotated[bool, typer.Option(help="Confirm it by disturbing each module.")] = True,
+    trust_code: TrustFlag = False,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Say how local the training is, in space and in time. It fails if --locality is not met."""
     typed = typed_options(context, options)
     demanded = one_of("locality", typed.pop("locality", "module"), LEVELS)
-    chosen, net = subject(run, typed)
+    chosen, net = subject(run, typed, trust_code)
     result = replace(chosen, locality="none").trainer(net).audit(perturb)
     if as_json:
         typer.echo(json.dumps(result.as_dict()))
@@ -53,6 +54,9 @@ def _print(result: Audit) -> None:
     names = list(dict.fromkeys(name for held in result.holds.values() for name in held))
     rows = ((m, *(str(held.get(n, "")) for n in names)) for m, held in result.holds.items())
     console.print(terminal.table(("phases held", *names), rows))
+    for lifetime in dict.fromkeys(result.lasting.values()):
+        slots = (slot for slot, lasts in result.lasting.items() if lasts == lifetime)
+        console.print(f"kept for the whole {lifetime}: {', '.join(slots)}")
     if trial := result.perturbation:
         console.print(
             f"\nperturbation: in {trial.trials} trials, {trial.breaches} of {trial.shielded} "

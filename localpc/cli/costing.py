@@ -10,7 +10,14 @@ import localpc
 from hardware.pricing.chips import DEFAULT_CHIP, known_chips, profile_path
 from localpc.cli.cost_tables import print_costs
 from localpc.cli.files import FigureFile, checked_outputs, save_figure
-from localpc.cli.plumbing import ChipsFlag, JsonFlag, explains_errors, fail, takes_options
+from localpc.cli.plumbing import (
+    ChipsFlag,
+    JsonFlag,
+    TrustFlag,
+    explains_errors,
+    fail,
+    takes_options,
+)
 from localpc.cli.subjects import LEFT_TO_THE_RUN, RunOrNone
 from localpc.experiments.costs.comparison import SAMPLES
 from localpc.experiments.costs.curves import checked_accuracy
@@ -32,6 +39,7 @@ def cost(
     figure: FigureFile = None,
     csv: Annotated[Path | None, typer.Option(help="Write the estimates to this file.")] = None,
     ledger_csv: Annotated[Path | None, typer.Option(help="Write the counts to this file.")] = None,
+    trust_code: TrustFlag = False,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
@@ -42,7 +50,9 @@ def cost(
         if not (beside or (run and localpc.load(run).counted)):
             fail("accuracy: needs a counted run; train with --count and --out, and name its folder")
     given = {name: value for name, value in options.items() if value is not None}
-    report = localpc.cost(run, chip=chip, samples=samples, beside=beside or (), **given)
+    report = localpc.cost(
+        run, chip=chip, samples=samples, beside=beside or (), trust_code=trust_code, **given
+    )
     for reason in report.skipped:
         typer.echo(f"note: {reason}", err=True)
     if figure:

@@ -15,7 +15,7 @@ from localpc.analysis.lengths import Lengths
 from localpc.analysis.probes import some_samples
 from localpc.analysis.trace import Trace
 from localpc.cli.files import FigureFile, checked_outputs, save_figure
-from localpc.cli.plumbing import JsonFlag, explains_errors, takes_options
+from localpc.cli.plumbing import JsonFlag, TrustFlag, explains_errors, takes_options
 from localpc.cli.subjects import LEFT_TO_THE_RUN, RunOrNone
 from localpc.experiments.options.options import options_from
 from localpc.experiments.options.variants import option_variants
@@ -63,24 +63,24 @@ def diagnose(
     ] = None,
     figure: FigureFile = None,
     csv: CsvFile = None,
+    trust_code: TrustFlag = False,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Predict whether inference diverges or starves a module, for a run or the options of train."""
     files = checked_outputs(figure=figure, csv=csv)
     most = MOST_SAMPLES if samples is None else whole("samples", samples)
-    saved = None if run is None else localpc.load(run)
+    saved = None if run is None else localpc.load(run, trust_code=trust_code)
     given = {name: value for name, value in options.items() if value is not None}
-    variant, *others = option_variants(saved, given).values()
+    variant, *others = option_variants(saved.options if saved else None, given).values()
     if others:
         raise ValueError("diagnose: it takes one rule and one schedule; name one of each")
-    chosen = options_from(variant).resolved()
+    chosen = options_from(variant).resolved(saved.net.graph if saved else None)
     data = chosen.load_data()
     trainer = chosen.trainer(saved.net if saved else chosen.network(data))
-    if saved and saved.trainer_state:
-        # Other settings make a new start, but feedback weights are part of the trained network.
-        kept = {k: v for k, v in saved.trainer_state.items() if not given or "synapse_" in k}
-        trainer.load_state({key: kept.get(key, new) for key, new in trainer.state().items()})
+    if saved:
+        # Other settings make a new start, but feedback weights and lasting memories were learned.
+        saved.carry_over(trainer, prefixes=["synapse_", "run."] if given else [""])
     result = localpc.diagnose(trainer, *some_samples(data, trainer, chosen.seed, most), samples)
     inference = trainer.inference
     title = (
@@ -122,7 +122,8 @@ def _print_diagnosis(result: Diagnosis) -> None:
         ["schedule", "largest stable rate", "convergence factor", "steps to reach all"],
         (
             [
-                *(each.schedule, each.largest_stable_rate),
+                each.schedule,
+                each.largest_stable_rate,
                 ("" if each.factor_settled else "about ") + _cell(each.factor, digits=5),
                 "never" if each.steps_to_reach is None else str(each.steps_to_reach),
             ]

@@ -13,7 +13,9 @@ from localpc.cli.plumbing import (
     JsonFlag,
     MovedData,
     MovedDataDir,
+    NeedlessTrustFlag,
     RunFolder,
+    TrustFlag,
     explains_errors,
     takes_options,
     typed_options,
@@ -43,6 +45,7 @@ def query(
     data_dir: MovedDataDir = None,
     device: DeviceFlag = "auto",
     seed: Annotated[int, typer.Option(help="Seeds the samples and the noise.")] = 0,
+    trust_code: TrustFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Ask a trained graph to classify, generate, complete, denoise or recall."""
@@ -57,7 +60,7 @@ def query(
     given: Any = {name: value for name, value in settling.items() if value is not None}
     given |= {"samples": samples, "hide": hide, "noise": noise, "with_labels": with_labels}
     given |= {"data": data, "data_dir": data_dir}
-    result = localpc.query(run, task, device=device, seed=seed, **given)
+    result = localpc.query(run, task, device=device, seed=seed, trust_code=trust_code, **given)
     figure = figure or checked_outputs(figure=run / f"{task}.png")["figure"]
     save_figure(result.figure(), figure)
     if as_json:
@@ -78,6 +81,7 @@ def draw(
     context: typer.Context,
     run: RunOrNone = None,
     figure: Annotated[Path, typer.Option(help="A .png, .svg or .pdf.")] = Path("graph.png"),
+    trust_code: NeedlessTrustFlag = False,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:

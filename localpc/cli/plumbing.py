@@ -11,7 +11,11 @@ from typing import Annotated, Any, TypeAlias
 import typer
 
 from hardware.pricing.chips import known_chips
+from localpc.experiments.options.declared import Several
 from localpc.experiments.options.options import Options
+from localpc.user_code import place_in_own_code
+
+SPELLINGS = {"constraints": ("--constraint", "--constraints")}
 
 Command: TypeAlias = Callable[..., None]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
@@ -23,6 +27,11 @@ MovedData = Annotated[Path | None, typer.Option(help="Your own data, if they hav
 MovedDataDir = Annotated[
     Path | None, typer.Option(help="Where the named data sets are, if they have moved.")
 ]
+TrustFlag = Annotated[
+    bool, typer.Option("--trust-code", help="Let the run import the code that it names.")
+]
+# Commands that never run a stored run's code take the flag too, so a script can always pass it.
+NeedlessTrustFlag = Annotated[bool, typer.Option("--trust-code", hidden=True)]
 DeviceFlag = Annotated[str, typer.Option(help="Where to compute: auto, cpu, cuda.")]
 
 
@@ -40,16 +49,21 @@ def takes_options(
             if option.name in without:
                 continue
             flag = typer.Option(
+                *SPELLINGS.get(option.name, ()),
                 help=option.metadata["help"],
                 rich_help_panel=option.metadata["panel"],
                 hidden=option.name in hidden,  # so that the command can refuse it with a reason
             )
-            kind = str if option.name == "normalize" else option.type  # a number, or a word
+            kind, default = option.type, option.default
+            if option.name == "normalize":  # a number, or a word
+                kind = str
+            elif kind == Several:
+                kind, default = list[str] | None, None
             own.append(
                 inspect.Parameter(
                     option.name,
                     inspect.Parameter.KEYWORD_ONLY,
-                    default=(defaults or {}).get(option.name, option.default),
+                    default=(defaults or {}).get(option.name, default),
                     annotation=Annotated[kind, flag],
                 )
             )
@@ -73,11 +87,16 @@ def explains_errors(command: Command) -> Command:
                 warnings.showwarning = _show_warning
                 command(**arguments)
         except (ValueError, OSError, ImportError) as error:
-            fail(str(error))
+            place = place_in_own_code(error)
+            fail(f"{error} ({place})" if place else str(error))
         except MemoryError as error:
             # Our own name their remedy. Those of NumPy and CuPy are subclasses, and do not.
             explained = type(error) is MemoryError and error.args
             fail(str(error) if explained else "out of memory; use a smaller model or less data")
+        except Exception as error:
+            if place := place_in_own_code(error):
+                fail(f"{type(error).__name__}: {error} ({place})")
+            raise
 
     return guarded
 

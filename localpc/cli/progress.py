@@ -7,7 +7,6 @@ from localpc.experiments.options.options import Options
 from localpc.output import terminal
 from localpc.training.epochs import Epoch, Watcher
 from localpc.training.trainer import Trainer
-from schedules.sweeps import Wave
 
 MOST_LINES = 50  # with more epochs than this, print every tenth
 
@@ -44,7 +43,7 @@ class TrainingProgress(Watcher):
     def started(self, trainer: Trainer, updates: int) -> None:
         o, size = self._options, trainer.net.footprint
         sweeps = f"{o.steps} {o.schedule} steps at rate {o.rate}"
-        settling = "one pass" if isinstance(trainer.inference.schedule, Wave) else sweeps
+        settling = "one pass" if trainer.inference.schedule.one_pass else sweeps
         self._console.print(
             f"{o.model} on {o.data}: {size.parameters:,} parameters, {size.neurons:,} neurons, "
             f"{size.connections:,} connections\nrule {o.rule}, {settling}, "

@@ -9,7 +9,7 @@ import typer
 import localpc
 from hardware.pricing.chips import DEFAULT_CHIP
 from localpc.cli.files import checked_outputs
-from localpc.cli.plumbing import JsonFlag, explains_errors, fail
+from localpc.cli.plumbing import JsonFlag, NeedlessTrustFlag, explains_errors, fail
 from localpc.experiments.sweeps.reporting.tables import WORDS, Section
 from localpc.output import terminal
 from neurons.paths import user_path
@@ -31,6 +31,7 @@ def report(
     markdown: Annotated[Path | None, typer.Option(help="Write the tables here.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write one page with figures here.")] = None,
     figures: Annotated[Path | None, typer.Option(help="Draw PDF files into this folder.")] = None,
+    trust_code: NeedlessTrustFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Group runs that differ only in their seed, and give their accuracies and U tests."""

@@ -13,11 +13,13 @@ RunOrNone = Annotated[Path | None, typer.Argument(help="Folder written by train 
 LEFT_TO_THE_RUN = dict.fromkeys(UNSET)  # defaults of None, which show what was not given
 
 
-def subject(run: Path | None, typed: dict[str, Any]) -> tuple[localpc.Options, localpc.Network]:
+def subject(
+    run: Path | None, typed: dict[str, Any], trust_code: bool = False
+) -> tuple[localpc.Options, localpc.Network]:
     if run is None:
         options = options_from(typed).resolved()
         return options, options.network(options.load_data())
     if typed:
         raise ValueError(f"{min(typed)}: the run has its own options; leave out this or the run")
-    saved = localpc.load(run)
+    saved = localpc.load(run, trust_code=trust_code)
     return replace(saved.options, device="cpu", precision="strict"), saved.net

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import localpc
-from localpc.cli.plumbing import JsonFlag, explains_errors, fail
+from localpc.cli.plumbing import JsonFlag, NeedlessTrustFlag, explains_errors, fail
 from localpc.output import terminal
 
 
@@ -27,13 +27,15 @@ def sweep(
     ] = False,
     data_dir: Annotated[Path | None, typer.Option(help="Replaces the file's data_dir.")] = None,
     device: Annotated[str | None, typer.Option(help="Replaces the file's device.")] = None,
+    trust_code: NeedlessTrustFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Train every run of a grid. Run it again to finish what is left."""
     given = {"data_dir": data_dir, "device": device}
     try:
         result = localpc.sweep(
-            *(file, out),
+            file,
+            out,
             workers=workers,
             scheduler=scheduler,
             dry_run=dry_run,

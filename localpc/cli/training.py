@@ -15,7 +15,9 @@ from localpc.cli.plumbing import (
     JsonFlag,
     MovedData,
     MovedDataDir,
+    NeedlessTrustFlag,
     RunFolder,
+    TrustFlag,
     explains_errors,
     takes_options,
     typed_options,
@@ -35,6 +37,7 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Carry on the run in --out, with its own options.")
     ] = False,
+    trust_code: TrustFlag = False,
     as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
@@ -42,10 +45,14 @@ def train(
     typed = typed_options(context, options)
     try:
         with TrainingProgress() as progress:
-            run = localpc.train(out=out, resume=resume, watcher=progress, **typed)
+            run = localpc.train(
+                out=out, resume=resume, watcher=progress, trust_code=trust_code, **typed
+            )
     except KeyboardInterrupt:
         saved = out and holds_run(user_path(out))
-        remedy = f"; carry on with: localpc train --resume --out {shlex.quote(str(out))}"
+        names_code = trust_code or localpc.Options(**typed).code_names()
+        flags = "--resume --trust-code" if names_code else "--resume"
+        remedy = f"; carry on with: localpc train {flags} --out {shlex.quote(str(out))}"
         typer.echo(f"interrupted{remedy if saved else ''}", err=True)
         raise typer.Exit(128 + signal.SIGINT) from None
     last = run.history[-1]
@@ -68,6 +75,7 @@ def evaluate(
     data: MovedData = None,
     data_dir: MovedDataDir = None,
     device: DeviceFlag = "auto",
+    trust_code: NeedlessTrustFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a saved model on its test data."""
@@ -85,6 +93,7 @@ def predict(
         list[Path], typer.Argument(help="Images, folders of them, CSV tables, .npz or .npy files.")
     ],
     device: DeviceFlag = "auto",
+    trust_code: NeedlessTrustFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Name the class of each sample, on a line with its source and its probability."""

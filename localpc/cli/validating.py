@@ -30,7 +30,7 @@ def validate(
         for c in result.comparisons:
             rounding = "" if c.rounding is None else f" (rounding {c.rounding:.0e})"
             rows.append((c.what, f"{c.error:.1e}{rounding}", c.worst))
-        typer.echo(f"on {result.computed_on}")
+        typer.echo(f"on {result.computed_on}, beside {result.reference}")
         terminal.console().print(terminal.table(("compared", "relative error", "largest in"), rows))
         typer.echo(f"largest relative error {worst:.1e}, tolerance {result.tolerance:.0e}")
     if not result.within_rounding:

@@ -63,6 +63,7 @@ def query(
     data_dir: str | Path | None = None,
     device: str = "auto",
     seed: int = 0,
+    trust_code: bool = False,
     **settling: Any,
 ) -> TaskResult:
     """What `localpc query` does. `settling` goes to `Trainer.query`.
@@ -73,7 +74,7 @@ def query(
     one_of("hide", hide, HIDDEN_PARTS)
     number("samples", whole("samples", samples), below=MOST_SAMPLES + 1)
     number("noise", noise, at_least=0)
-    run = run if isinstance(run, Run) else load(run)
+    run = run if isinstance(run, Run) else load(run, trust_code=trust_code)
     graph, trainer, raw = run.net.graph, run.trainer(device), run.standardize.undone
     if task != "classify" and not graph.incoming(graph.input):
         raise ValueError(

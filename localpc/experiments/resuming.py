@@ -1,25 +1,27 @@
 """What may carry on a stored run, and what is refused because it would be another experiment."""
 
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from localpc.data.dataset import Dataset
 from localpc.data.named.catalog import CATALOG
-from localpc.experiments.options.options import Options, options_from
-from localpc.experiments.runs import Run, load
-from localpc.experiments.storage.run_format import CHECKPOINT, FILES, damaged, holds_run
+from localpc.experiments.options.declared import MAY_NAME_CODE
+from localpc.experiments.options.options import Options, options_from, plain_options
+from localpc.experiments.runs import Run
+from localpc.experiments.storage.run_format import CHECKPOINT, FILES, damaged, holds_run, read_run
 from localpc.training.epochs import Progress
 from localpc.training.trainer import Trainer
+from localpc.user_code import CodeName
 
 MAY_CHANGE = ("epochs", "data_dir", "device", "route")
 
 
-def stored_run(path: Path) -> Run | None:
+def stored_run(path: Path, trust_code: bool) -> Run | None:
     """None if there is nothing to carry on, and nothing that a new run would replace."""
     if holds_run(path):
-        return load(path)
+        return Run(**read_run(path, trust_code))
     for name in FILES:
         if (path / name).exists():
             raise FileExistsError(
@@ -31,13 +33,16 @@ def stored_run(path: Path) -> Run | None:
 
 def resumed_options(run: Run, given: dict[str, Any], path: Path) -> Options:
     """The run's own. Those that are `given` must agree with them, unless they may change."""
-    given = {name: getattr(options_from(given), name) for name in given}
+    given = plain_options(given)
+    typed = options_from(given)
+    given = {name: getattr(typed, name) for name in given}
+    own = _with_code_named_again(run.options, typed, path)
     free = {name: value for name, value in given.items() if name in MAY_CHANGE}
     if free.get("epochs") is None:
         free.pop("epochs", None)
     if not {run.options.data, given.get("data", run.options.data)} & CATALOG.keys():
         free["data"] = given.get("data", run.options.data)  # moved, or `check_data` will object
-    options = options_from(asdict(run.options) | free).resolved()
+    options = options_from(own | free).resolved()
     changes = [
         f"{name} {getattr(options, name)!r}, not {value!r}"
         for name, value in given.items()
@@ -59,6 +64,12 @@ def resumed_options(run: Run, given: dict[str, Any], path: Path) -> Options:
             f"resume: {path} has no {CHECKPOINT}, so it cannot train further; start a new run"
         )
     return options
+
+
+def check_code(options: Options, remedy: str) -> None:
+    for name in options.code_names():
+        if name.has_changed:
+            raise ValueError(f"{name} has changed since the run began; restore it, or {remedy}")
 
 
 def check_data(run: Run, data: Dataset, path: Path) -> None:
@@ -92,11 +103,35 @@ def replanned(run: Run, options: Options, updates: int) -> list[dict[str, Any]]:
     return [*run.replanned, {"epochs": run.options.epochs, "until_update": updates}]
 
 
+def _with_code_named_again(stored: Options, typed: Options, path: Path) -> dict[str, Any]:
+    """To name a run's code again, or to pass the same object, is to ask for it to be run."""
+    again = {name: name for name in (each.pinned() for each in typed.code_names())}
+
+    def trusted(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(trusted, value))
+        if not isinstance(value, CodeName) or value not in again:
+            return value
+        origin = again[value].origin
+        if origin.given is None:
+            return CodeName(value, replace(origin, checksum=value.origin.checksum))
+        # An object's file is often the script, which is edited to ask for more epochs.
+        if origin.checksum != value.origin.checksum:
+            warnings.warn(f"the file of {value} has changed since {path} began", stacklevel=1)
+        return again[value]
+
+    own = asdict(stored)
+    own |= {name: trusted(own[name]) for name in MAY_NAME_CODE}
+    check_code(options_from(own), "name a new folder")
+    return own
+
+
 def _means_the_same(options: Options, name: str, value: Any) -> bool:
     """As 0.9 and "0.9" do, or a default and its value."""
     if value == getattr(options, name):
         return True
     try:
-        return options_from(asdict(options) | {name: value}).resolved() == options
+        changed = {name: (*options.set, *value) if name == "set" else value}
+        return options_from(asdict(options) | changed).resolved() == options
     except (ValueError, OSError):
         return False

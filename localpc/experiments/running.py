@@ -12,11 +12,15 @@ from localpc.analysis.probes import some_samples
 from localpc.data.dataset import Dataset
 from localpc.data.loading import FROM_PYTHON
 from localpc.experiments import resuming
+from localpc.experiments.options.building import is_own_model
 from localpc.experiments.options.options import Options, options_from
 from localpc.experiments.runs import Run
 from localpc.experiments.storage.checkpointing import Checkpointing
 from localpc.experiments.storage.folder import claimed
+from localpc.experiments.storage.prediction_format import describe_prediction
 from localpc.experiments.storage.run_format import write_run
+from localpc.model.graph_format import describe
+from localpc.training.choices import warn_of_rescaling
 from localpc.training.epochs import Progress, Watcher, fit
 from localpc.training.learning_rates import LrSchedule
 from localpc.training.memory_needs import check_run_fits, naming_a_batch_that_fits
@@ -31,23 +35,28 @@ def train(
     out: str | Path | None = None,
     resume: bool = False,
     watcher: Watcher | None = None,
+    trust_code: bool = False,
     **options: Any,
 ) -> Run:
     """What `localpc train` does, with the same options: see `Options`.
 
     The run is saved to `out` after each epoch. With `resume`, one that is there carries on, and
     gives the options that are left out. `data` may be anything that `load_data` takes.
+
+    `rule`, `schedule`, `loss`, `activation`, `optimizer` and `constraints` may be objects, and
+    `model` a graph or a network, which is copied. A resumed run imports the code that it names
+    only if that is given again, or with `trust_code`.
     """
     source = take_source(options)
     if flag("resume", resume) and out is None:
         raise ValueError("resume: it needs the run's folder; name that with --out")
     with ExitStack() as stack:
         path = None if out is None else stack.enter_context(claimed(out, must_be_empty=not resume))
-        stored = resuming.stored_run(path) if path and resume else None
+        stored = (
+            resuming.stored_run(path, flag("trust_code", trust_code)) if path and resume else None
+        )
         if not (path and stored):
-            chosen = options_from(options).resolved()
-            data = chosen.load_data(source)
-            trainer = chosen.trainer(chosen.network(data))
+            chosen, data, trainer = set_up(options, source)
             run, progress = _new_run(chosen, data, trainer), Progress()
         else:
             chosen = resuming.resumed_options(stored, options, path)
@@ -62,6 +71,24 @@ def train(
         return _finish(run, trainer, data, progress, path, watcher or Watcher())
 
 
+def set_up(given: dict[str, Any], source: Any) -> tuple[Options, Dataset, Trainer]:
+    """A new run's options with their defaults, its data, and its trainer."""
+    typed = options_from(given)
+    resuming.check_code(typed, "start again")
+    if is_own_model(typed.model):  # the defaults follow from its graph, which may need the data
+        data = typed.load_data(source)
+        net = typed.network(data)
+        chosen = typed.resolved(net.graph)
+    else:
+        chosen = typed.resolved()
+        data = chosen.load_data(source)
+        net = chosen.network(data)
+    trainer = chosen.trainer(net)
+    if typed.normalize == "default":
+        warn_of_rescaling(net, trainer.normalize, trainer.setup.freeze)
+    return chosen, data, trainer
+
+
 def take_source(options: dict[str, Any]) -> Any:
     """Data that are objects, for `load_data`. It leaves a plain value in their place."""
     source = None
@@ -73,10 +100,17 @@ def take_source(options: dict[str, Any]) -> Any:
 
 
 def _new_run(options: Options, data: Dataset, trainer: Trainer) -> Run:
-    audit = trainer.audit(perturb=False).as_dict()
+    describe(trainer.net.graph)  # which refuses a layer that could not be saved later
+    has_own_parts = any(name is not options.model for name in options.code_names())
     return Run(
-        *(trainer.net, options, tuple(data.classes), data.standardize, [], trainer.computes_on),
-        audit=audit,
+        net=trainer.net,
+        options=options,
+        classes=tuple(data.classes),
+        standardize=data.standardize,
+        history=[],
+        trained_on=trainer.computes_on,
+        audit=trainer.audit(perturb=False).as_dict(),
+        prediction=describe_prediction(trainer) if has_own_parts else None,
         versions={
             "localpc": __version__,
             "python": platform.python_version(),
@@ -122,7 +156,10 @@ def _finish(
                 Checkpointing(lambda: write_run(snapshot(), path), watcher)
             )
         fit(
-            *(trainer, data, o.epochs, o.batch_size),
+            trainer,
+            data,
+            epochs=o.epochs,
+            batch_size=o.batch_size,
             lr_schedule=LrSchedule(o.lr_schedule, o.warmup),
             augment=o.augmentation(),
             seed=o.seed,

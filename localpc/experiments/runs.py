@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from localpc.data.dataset import Dataset, Standardize
+from localpc.data.dataset import Dataset
 from localpc.data.loading import Source
 from localpc.data.named.catalog import CATALOG
 from localpc.data.own.arrays import as_array
 from localpc.data.samples import SampleReader
-from localpc.experiments.options.options import Options
 from localpc.experiments.storage.folder import claimed
+from localpc.experiments.storage.prediction_format import rebuild_predictor
 from localpc.experiments.storage.run_format import read_run, write_run
+from localpc.experiments.storage.stored_run import StoredRun
 from localpc.model.batches import checked_inputs
-from localpc.model.network import Network
-from localpc.training.epochs import Epoch, EpochSoFar
+from localpc.training.predicting import Predictor
 from localpc.training.scoring import Score, score
 from localpc.training.trainer import Trainer
+from neurons.checks import flag
 from neurons.paths import user_path
 
 
@@ -34,23 +36,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
-    net: Network
-    options: Options
-    classes: tuple[str, ...]
-    standardize: Standardize
-    history: list[Epoch]
-    trained_on: str  # the device, route and precision at the end, in words
-    audit: dict[str, Any] | None = None
-    finished: bool = True  # if not, `net` is that of the last checkpoint
-    versions: dict[str, str] = field(default_factory=dict)
-    data_digest: str | None = None
-    columns: list[str] | None = None  # the features, if the data were a table
-    white: int | None = None  # that pixel's value, if the data were images
-    replanned: list[dict[str, Any]] = field(default_factory=list)  # earlier totals of epochs
-    trainer_state: dict[str, NDArray[Any]] | None = field(default=None, compare=False)
-    epoch_so_far: EpochSoFar | None = None  # if it was interrupted within an epoch
-
+class Run(StoredRun):
     @property
     def test_accuracy(self) -> float:
         """After the last whole epoch."""
@@ -68,6 +54,11 @@ class Run:
         if self.trainer_state is not None:
             trainer.load_state(self.trainer_state)
         return trainer
+
+    def carry_over(self, trainer: Trainer, prefixes: Sequence[str]) -> None:
+        """Give a trainer with other settings these parts of the run's state, where it has them."""
+        own = {k: v for k, v in (self.trainer_state or {}).items() if k.startswith(tuple(prefixes))}
+        trainer.load_state({key: own.get(key, new) for key, new in trainer.state().items()})
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
         """Outputs for raw samples, which are standardised as the training data were."""
@@ -122,12 +113,16 @@ class Run:
             write_run(self, path)
 
     @cached_property
-    def _predictors(self) -> dict[str, Trainer]:
+    def _predictors(self) -> dict[str, Predictor]:
         return {}
 
-    def _predictor(self, device: str) -> Trainer:
+    def _predictor(self, device: str) -> Predictor:
+        """A run that names code predicts by what that code wrote at the time, and runs none."""
         if device not in self._predictors:
-            self._predictors[device] = self.trainer(device)
+            if self.prediction:
+                self._predictors[device] = rebuild_predictor(self.prediction, self, device)
+            else:
+                self._predictors[device] = self.trainer(device).predictor
         return self._predictors[device]
 
     def _named(self, places: list[str], outputs: NDArray[Any]) -> list[Prediction]:
@@ -150,6 +145,13 @@ class Run:
         return f"Run({o.model} on {o.data} by {o.rule}, {state})"
 
 
-def load(folder: str | Path) -> Run:
-    """Open what `train(out=...)` or `Run.save` wrote, finished or not."""
-    return Run(**read_run(user_path(folder)))
+def load(folder: str | Path, *, trust_code: bool = False) -> Run:
+    """Open what `train(out=...)` or `Run.save` wrote, finished or not.
+
+    It imports nothing. With `trust_code`, the code that the run names is run once it is needed.
+    """
+    run = Run(**read_run(user_path(folder), flag("trust_code", trust_code)))
+    for name in run.options.code_names():
+        if name.has_changed:
+            warnings.warn(f"{name} has changed since {folder} was trained with it", stacklevel=2)
+    return run

@@ -1,6 +1,5 @@
 """Checks a caller's arrays before anything reads them, and never changes them."""
 
-import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurons.backend import DeviceBatch
 from neurons.graph import Graph
-from neurons.layers import BatchNorm, Shape
+from neurons.layers import Shape
 from schedules.losses import Loss
 
 Inputs: TypeAlias = ArrayLike | DeviceBatch
@@ -83,9 +82,7 @@ def check_labels(labels: NDArray[Any], classes: int) -> None:
 
 
 def smallest_batch(graph: Graph) -> int:
-    """Batch norm needs two values in each channel to learn from."""
-    norms = [placed for placed in graph.layers() if isinstance(placed.layer, BatchNorm)]
-    return 2 if any(math.prod(placed.input_shape[1:]) == 1 for placed in norms) else 1
+    return max((p.layer.smallest_batch(p.input_shape) for p in graph.layers()), default=1)
 
 
 def _numbers(what: str, values: ArrayLike) -> NDArray[Any]:

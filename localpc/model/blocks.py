@@ -76,4 +76,4 @@ def _share_fan_in(net: Network) -> None:
         keys = [placed.key("weight") for placed in layers]
         for key in keys:
             state[key] *= math.sqrt(fans[key][1] / sum(fans[other][1] for other in keys))
-    net.load_state(state)
+    net.weights.write(state)

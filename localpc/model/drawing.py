@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hardware.wiring import SOURCE, TARGET, SparseWiring, wiring_of
+from hardware.counting.layer_work import wiring_of
+from hardware.wiring import SOURCE, TARGET, SparseWiring
 from localpc.model.matrices import unit_spans
 from localpc.model.network import Network
 from localpc.output.styles import BLUE, GREEN, PURPLE, VERMILION

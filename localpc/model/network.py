@@ -1,14 +1,14 @@
 """A network: a graph, and its weights."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from hardware.footprint import Footprint, footprint
+from hardware.counting.footprint import Footprint, footprint
 from localpc.host_memory import check_weights_fit
 from localpc.model.batches import Inputs, checked_inputs
 from localpc.model.devices import CPU, Device, choose_device
@@ -19,6 +19,7 @@ from neurons.weights import Weights
 from schedules.compiler import prediction_program
 from schedules.executor import Executor
 from schedules.inference import Inference
+from schedules.lasting import carried_over
 from schedules.shortcuts import SHORTCUTS, shorten
 
 DTYPES = ("float32", "float64")
@@ -45,6 +46,7 @@ class Network:
         self._copies = {CPU: self.weights}  # only the one on `self._device` is up to date
         self._predictors: dict[tuple[Device, Inference | None], Executor] = {}
         self._lock = threading.RLock()
+        self.untrained = True  # until weights are loaded into it, or a trainer changes them
 
     @property
     def device(self) -> str:
@@ -73,6 +75,7 @@ class Network:
         instance("state", state, dict, "pass what Network.state gives")
         with self._lock:
             self.weights.write(state)
+            self.untrained = False
 
     def to(self, device: str, *, precision: str = "strict", route: str = "fast") -> "Network":
         """Move the weights, so that `predict` runs there. The arguments are a `Trainer`'s."""
@@ -93,6 +96,7 @@ class Network:
     def copy(self) -> "Network":
         twin = Network(self.graph, self.dtype)
         twin.load_state(self.state())
+        twin.untrained = self.untrained
         with twin.held_on(self._device):
             return twin
 
@@ -111,19 +115,20 @@ class Network:
         inference = inference if self.graph.recurrent else None
         with self._lock:
             if (key := (self._device, inference)) not in self._predictors:
-                program = shorten(prediction_program(self.graph, inference), SHORTCUTS)
+                program = carried_over(prediction_program(self.graph, inference))
+                program = shorten(program, SHORTCUTS)
                 self._predictors[key] = Executor(self.graph, program, self.weights)
-            return predictions(self._predictors[key], inputs)
+            return predictions(self._predictors[key].run, inputs)
 
     def __repr__(self) -> str:
         shapes = " -> ".join("x".join(map(str, shape)) for shape in self.graph.shapes.values())
         return f"Network({shapes}, {self.footprint.parameters:,} parameters, {self.dtype})"
 
 
-def predictions(executor: Executor, inputs: Any) -> NDArray[Any]:
+def predictions(run: Callable[..., NDArray[Any]], inputs: Any) -> NDArray[Any]:
     """Any noise depends only on a sample's place, so predicting twice gives one result."""
     starts = range(0, len(inputs), PREDICTION_BATCH)
-    parts = [executor.run(inputs[i : i + PREDICTION_BATCH], seed=i) for i in starts]
+    parts = [run(inputs[i : i + PREDICTION_BATCH], seed=i) for i in starts]
     outputs: NDArray[Any] = np.concatenate(parts)
     check_outputs(outputs)
     return outputs

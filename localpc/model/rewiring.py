@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hardware.wiring import SOURCE, TARGET, Wiring
+from hardware.counting.layer_work import wiring_of
+from hardware.wiring import SOURCE, TARGET
 from localpc.model.network import Network
 from neurons.checks import flag, instance, one_of
 from neurons.graph import Graph, Placed
@@ -62,11 +63,12 @@ def rewire(
     projections = [replace(p, layers=layers(p.name)) for p in graph.projections]
     twin = Network(Graph(graph.input_shape, modules, projections), net.dtype)
     twin.load_state(state)
+    twin.untrained = net.untrained
     return twin
 
 
 def _check_size(graph: Graph) -> None:
-    count = sum(Wiring(p).connections for p in graph.layers() if isinstance(p.layer, Conv))
+    count = sum(wiring_of(p).connections for p in graph.layers() if isinstance(p.layer, Conv))
     if count > MOST_UNSHARED:
         raise ValueError(
             f"locally_connected: this network would have {count:,} weights, and the most is "
@@ -77,7 +79,7 @@ def _check_size(graph: Graph) -> None:
 def _unshared(placed: Placed, arrays: Mapping[Role, NDArray[Any]]) -> Iterator[Filled]:
     from scipy import sparse  # noqa: PLC0415 - slow to import
 
-    wiring, kernels = Wiring(placed), arrays["weight"]
+    wiring, kernels = wiring_of(placed), arrays["weight"]
     rows, columns = wiring.rows, wiring.columns
     outs, ins, down, across = np.ix_(
         *map(range, (*kernels.shape[:2], len(rows.taps), len(columns.taps)))

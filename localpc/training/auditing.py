@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from localpc.model.network import Network
+from localpc.training.setup import Setup
 from neurons.plasticity import Normalize, Optimizer
 from schedules.audit import perturbing, reading, timing
 from schedules.audit.report import Audit, Finding
@@ -24,7 +25,13 @@ def read_programs(
     )
     steps = timing.phases_by_step(programs[0]).values()
     holds = timing.holds(programs[0])
-    return Audit(tuple(dict.fromkeys(found)), max(steps, default=0), sum(steps), holds)
+    return Audit(
+        findings=tuple(dict.fromkeys(found)),
+        phases_per_step=max(steps, default=0),
+        phases=sum(steps),
+        holds=holds,
+        lasting={str(slot): slot.lasts for program in programs for slot in program.kept},
+    )
 
 
 def confirmed(
@@ -32,7 +39,7 @@ def confirmed(
     program: Program,
     constraint_state: ConstraintState,
     net: Network,
-    ends: tuple[Loss, Optimizer],
+    setup: Setup,
 ) -> Audit:
     """On the CPU, which gives the same bits every time."""
     if any(f.place not in {*net.graph.shapes, *net.graph.owners()} for f in audit.findings):
@@ -40,7 +47,7 @@ def confirmed(
     weights = net.copy().to("cpu").weights
     twin = ConstraintState(constraint_state.constraints, weights, seed=0)
     perturbation, found = perturbing.perturb(program, twin, weights)
-    findings = (*audit.findings, *found, *_side_channel(net, *ends))
+    findings = (*audit.findings, *found, *_side_channel(net, setup.loss, setup.optimizer))
     return replace(audit, findings=findings, perturbation=perturbation)
 
 

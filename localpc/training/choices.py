@@ -1,19 +1,14 @@
 """From the names and numbers that users give to the objects that they stand for."""
 
-from collections.abc import Mapping
-from dataclasses import field, replace
-from typing import Any, TypeVar, cast
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
 
-from neurons.checks import one_of
+from localpc.model.network import Network
 from neurons.plasticity import OPTIMIZERS, Normalize, Optimizer
 
-Kind = TypeVar("Kind")
-
-
-def option(panel: str, about: str, default: Any = None, choices: Any = ()) -> Any:
-    """A field of `Options`, with its help for the command line."""
-    about += f": {', '.join(choices)}." if choices else "."
-    return field(default=default, metadata={"panel": panel, "help": about})
+RESCALED = 1.1  # a change of scale beyond this factor is worth a warning
 
 
 def choose_normalize(
@@ -35,7 +30,7 @@ def choose_optimizer(
     optimizer: str | Optimizer | None, default: Optimizer, **settings: Any
 ) -> Optimizer:
     """The optimiser, with each of `settings` that is not None replaced."""
-    chosen = default if optimizer is None else named("optimizer", optimizer, OPTIMIZERS, Optimizer)
+    chosen = default if optimizer is None else OPTIMIZERS.made(optimizer)
     if isinstance(optimizer, str) and type(chosen) is type(default):
         chosen = default
     settings = {name: value for name, value in settings.items() if value is not None}
@@ -45,7 +40,20 @@ def choose_optimizer(
     return replace(chosen, **settings)
 
 
-def named(what: str, choice: str | Kind, known: Mapping[str, type[Kind]], kind: type[Any]) -> Kind:
-    if isinstance(choice, kind):
-        return cast(Kind, choice)
-    return known[one_of(what, choice, known)]()
+def warn_of_rescaling(net: Network, normalize: Normalize | None, frozen: Collection[str]) -> None:
+    """For a normalisation that is only the rule's default, and would undo some earlier training."""
+    if net.untrained or not normalize:
+        return
+    factors = []
+    for projection in net.graph.projections:
+        if projection.name not in frozen and (placed := net.graph.synapses_of(projection)):
+            key = placed.key("weight")
+            if spread := float(net.weights.read(key).std()):
+                factors.append(normalize.limit(net.weights.fans[key])[0] / spread)
+    if factors and not 1 / RESCALED < min(factors) <= max(factors) < RESCALED:
+        warnings.warn(
+            f"this rule normalises by default, which multiplies the network's own weights by "
+            f"{min(factors):.2g} to {max(factors):.2g}; pass normalize=None to keep them, or "
+            f"normalize={normalize.scale:g} to say that you mean it",
+            stacklevel=3,
+        )

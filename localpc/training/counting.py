@@ -7,10 +7,11 @@ from hardware.counting.itemize import itemize
 from hardware.counting.ledger import Ledger
 from hardware.counting.meter import Meter
 from localpc.model.divergence import check_outputs
-from neurons.plasticity import Normalize, Optimizer
+from localpc.training.setup import Setup
 from neurons.weights import Weights
 from schedules.constraints.state import ConstraintState
 from schedules.executor import Executor, Learning
+from schedules.lasting import LastingValues
 from schedules.program import Program, Slot
 
 
@@ -22,17 +23,17 @@ class Counting:
         constraint_state: ConstraintState,
         weights: Weights,
         program: Program,
-        update: tuple[Optimizer, Normalize | None],
+        setup: Setup,
+        lasting: LastingValues,
         learning: Learning | None = None,
-        lap: Program | None = None,
+        stretch: Program | None = None,
     ) -> None:
-        """A `lap` is a shorter program, which is run `again` until it has done all the steps."""
+        """A `stretch` is a program of fewer steps, which is run `again` until all are done."""
         graph, self._answer = constraint_state.constraints.graph, program.answer
-        self._meter = Meter(
-            constraint_state, weights, itemize(constraint_state, program, *update), update[0].memory
-        )
+        itemized = itemize(constraint_state, program, setup.optimizer, setup.normalize)
+        self._meter = Meter(constraint_state, weights, itemized, setup.optimizer.memory)
         self._executor = Executor(
-            graph, lap or program, weights, learning, self._meter, constraint_state
+            graph, stretch or program, weights, learning, self._meter, constraint_state, lasting
         )
 
     def run(self, clamped: Mapping[Slot, Any], seed: int) -> None:

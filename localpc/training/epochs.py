@@ -15,7 +15,6 @@ from hardware.counting.ledger import Ledger
 from localpc.data.dataset import Dataset
 from localpc.data.feeding import Augmentation, Batches, Feed
 from localpc.data.streams import Stream
-from localpc.experiments.options.options import Options
 from localpc.model.batches import check_labels, smallest_batch
 from localpc.model.network import Network
 from localpc.training.learning_rates import LrSchedule
@@ -80,8 +79,8 @@ class Progress:
 class Watcher:
     """Is told how training goes. This one does nothing about it."""
 
-    def planned(self, options: Options, data: Dataset) -> None:
-        """Only by `train`, and first: the options with their defaults, and the data as read."""
+    def planned(self, options: Any, data: Dataset) -> None:
+        """Only by `train`, and first: the `Options` with their defaults, and the data as read."""
 
     def started(self, trainer: Trainer, updates: int) -> None: ...
 
@@ -111,6 +110,9 @@ def fit(
 
     `data` may instead be an iterable of (x, y) batches, such as a DataLoader. Those are taken as
     they come, and `test` is another to score. Without it, the test figures are NaN.
+
+    A data set's samples are unrelated, so each of its batches is a sequence of its own. An iterable
+    is one sequence from its first batch to its last.
 
     With `count_every` n, each epoch gets a ledger of its first batch and every nth after that.
     A `progress` is carried on from, and kept up to date.
@@ -142,6 +144,8 @@ def fit(
         # Each epoch has a generator of its own, so that it does not depend on those before.
         rng = np.random.default_rng([seed, epoch + 1])
         for x, y in supply.training(rng, so_far):
+            if isinstance(data, Dataset) or not so_far.updates:
+                trainer.new_sequence()
             # An iterable may give more batches than its length promised.
             lr_scale = schedule(min(epoch * supply.updates + so_far.updates, updates - 1), updates)
             so_far.add(trainer.step(x, y, lr_scale, count=so_far.updates in counted), y)
@@ -154,9 +158,20 @@ def fit(
         validation = (
             score_batches(trainer, supply.validation()).accuracy if supply.validation else None
         )
-        scores = so_far.loss / seen, so_far.right / seen, tested.accuracy, tested.top5
-        work = time.perf_counter() - began, seen, so_far.updates, so_far.ledger
-        progress.history.append(Epoch(epoch + 1, *scores, *work, validation))
+        progress.history.append(
+            Epoch(
+                epoch=epoch + 1,
+                train_loss=so_far.loss / seen,
+                train_accuracy=so_far.right / seen,
+                test_accuracy=tested.accuracy,
+                test_top5=tested.top5,
+                seconds=time.perf_counter() - began,
+                samples=seen,
+                updates=so_far.updates,
+                ledger=so_far.ledger,
+                validation_accuracy=validation,
+            )
+        )
         progress.so_far = EpochSoFar()
         watcher.finished(progress.history[-1])
     return progress.history

@@ -14,9 +14,9 @@ import numpy as np
 from localpc.host_memory import free_memory, in_words
 from localpc.model.network import PREDICTION_BATCH
 from localpc.training.trainer import Trainer
-from neurons.activations import Activation, Identity, ReLU
+from neurons.activations import tuned_kind
 from neurons.graph import Graph
-from neurons.layers import BatchNorm, MaxPool
+from neurons.layers import MaxPool
 from schedules.program import Program
 
 KERNELS_AND_SCRATCH = 150e6  # bytes
@@ -116,16 +116,9 @@ def _kept_within_modules(graph: Graph) -> int:
     for owner in [m.name for m in graph.modules[1:]] + [p.name for p in graph.projections]:
         for placed, after in pairwise([*graph.layers_of(owner), None]):
             assert placed
-            size, pooled = (
-                math.prod(placed.output_shape),
-                after and isinstance(after.layer, MaxPool),
-            )
-            if isinstance(placed.layer, MaxPool):
-                numbers += 2 * size  # each winner's place and slope
-            elif isinstance(placed.layer, BatchNorm):
-                numbers += size
-            elif isinstance(placed.layer, Activation) and not pooled:
-                numbers += 0 if isinstance(placed.layer, ReLU | Identity) else size
+            # The back ends fuse a built-in activation with the max pool after it.
+            if not (tuned_kind(placed.layer) and after and isinstance(after.layer, MaxPool)):
+                numbers += placed.layer.values_kept * math.prod(placed.output_shape)
     for module in graph.modules:
         if len(incoming := graph.incoming(module.name)) > 1:
             drives = (graph.layers_of(projection.name)[-1:] for projection in incoming)

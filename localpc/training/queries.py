@@ -5,25 +5,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from hardware.counting.ledger import Ledger
 from localpc.model.batches import checked_targets, checked_values
-from localpc.model.divergence import DivergenceError
+from localpc.model.divergence import BLOW_UP, DivergenceError
 from localpc.training.counting import Counting
+from localpc.training.setup import Arrays, Setup, Values, with_fixed_clamps
+from localpc.training.time_courses import energy_of
 from neurons.checks import instance, number, whole
 from neurons.plasticity import SGD
 from neurons.weights import Weights
-from schedules.compiler import Question, query_program
+from schedules.compiler import query_program
 from schedules.constraints.state import ConstraintState
 from schedules.executor import Executor
 from schedules.inference import Inference
-from schedules.losses import Loss
+from schedules.lasting import LastingValues
+from schedules.phases import Question
 from schedules.program import Program, Slot
 
-Values = Mapping[str, ArrayLike]
-Arrays = dict[str, NDArray[Any]]
-LAPS = (10, 8, 6, 4, 2)  # steps between two looks at the residual; even, so `alternating` holds
+# Steps between two looks at the residual. They are even, so that `alternating` repeats itself.
+STRETCHES = (10, 8, 6, 4, 2)
 MOST_RISE = 10  # settling lowers the energy, so a rise of this many times is divergence
 
 
@@ -35,7 +37,7 @@ class Answer:
     predictions: Mapping[str, NDArray[Any]] = field(repr=False)
     steps: int
     rate: float
-    residual: float  # the largest force on a free unit in the last step
+    residual: float  # the largest force on a free unit in the last step, or its move over the rate
     converged: bool  # whether that is within the tolerance
     energy: float  # half the sum of the squared errors, for each sample
     ledger: Ledger | None = None
@@ -47,8 +49,15 @@ class Answer:
 class Querying:
     """Keeps the last question's executor, since questions tend to be asked again."""
 
-    def __init__(self, constraint_state: ConstraintState, weights: Weights, loss: Loss) -> None:
-        self._constraint_state, self._weights, self._loss = constraint_state, weights, loss
+    def __init__(
+        self,
+        constraint_state: ConstraintState,
+        weights: Weights,
+        setup: Setup,
+        lasting: LastingValues,
+    ) -> None:
+        self._constraint_state, self._weights = constraint_state, weights
+        self._setup, self._loss, self._lasting = setup, setup.loss, lasting
         self._graph = constraint_state.constraints.graph
         self._last: tuple[Any, Executor, dict[str, Slot]] | None = None
 
@@ -64,21 +73,20 @@ class Querying:
         number("tolerance", tolerance, at_least=0)
         most = whole("steps", inference.steps)
         clamps, starts = self._checked("clamp", clamp), self._checked("initial", initial)
+        clamps = with_fixed_clamps(clamps, dict(self._setup.clamp), _samples(clamps, starts))
         question, given = self._question(clamps, starts)
-        lap = next((steps for steps in LAPS if most % steps == 0), most)
-        key = question, replace(inference, steps=lap)
-        if not self._last or self._last[0] != key:
-            program, readings = self._program(*key)
-            executor = Executor(
-                self._graph, program, self._weights, constraint_state=self._constraint_state
-            )
-            self._last = key, executor, readings
-        _, executor, readings = self._last
+        stretch = self._stretch(question, inference)
+        executor, readings = self._compiled(question, replace(inference, steps=stretch))
         executor.start(given, seed)
         moving = [
             n for n, slot in readings.items() if n not in question.clamped and slot.name == "state"
         ]
-        steps, highest = lap, MOST_RISE * self._energy(executor, "first_error") + 1
+        # A rule with a move of its own, or distorted messages, may raise the energy by right.
+        descends = (
+            inference.rule.follows_force and not self._constraint_state.constraints.change_messages
+        )
+        first = self._energy(executor, "first_error")
+        steps, highest = stretch, MOST_RISE * first + 1 if descends else BLOW_UP * (first + 1)
         while True:
             residual, energy = self._residual(executor, moving, clamps), self._energy(executor)
             if not energy <= highest:
@@ -88,24 +96,61 @@ class Querying:
             if residual <= tolerance or steps == most:
                 break
             executor.again(seed + steps)
-            steps += lap
-        ledger = None
-        if count:
-            (short, _), (long, _) = (
-                self._program(replace(question, measured=False), replace(inference, steps=each))
-                for each in (lap, steps)
+            steps += stretch
+        taken = replace(inference, steps=steps)
+        return Answer(
+            states={name: executor.read(slot) for name, slot in readings.items()},
+            predictions={n: executor.read(Slot(n, "prediction")) for n in self._graph.predicted},
+            steps=steps,
+            rate=inference.rate,
+            residual=residual,
+            converged=residual <= tolerance,
+            energy=energy,
+            ledger=self._ledger(question, taken, stretch, given, seed) if count else None,
+        )
+
+    def _stretch(self, question: Question, inference: Inference) -> int:
+        """How many steps are compiled and then repeated. All, if they depend on their index."""
+        most, graph = inference.steps, self._graph
+        stretch = next((steps for steps in STRETCHES if most % steps == 0), most)
+        if stretch == most or self._program(question, replace(inference, steps=stretch))[0].timed:
+            return most
+        plans = [inference.schedule.phases(graph, step) for step in range(min(most, 1000))]
+        return stretch if plans[stretch:] == plans[:-stretch] else most
+
+    def _compiled(
+        self, question: Question, inference: Inference
+    ) -> tuple[Executor, dict[str, Slot]]:
+        if not self._last or self._last[0] != (question, inference):
+            program, readings = self._program(question, inference)
+            executor = Executor(
+                self._graph,
+                program,
+                self._weights,
+                constraint_state=self._constraint_state,
+                lasting=self._lasting,
             )
-            counting = Counting(
-                self._constraint_state, self._weights, long, (SGD(), None), lap=short
-            )
-            counting.run(given, seed)
-            for done in range(lap, steps, lap):
-                counting.again(seed + done)
-            ledger = counting.ledger()
-        states = {name: executor.read(slot) for name, slot in readings.items()}
-        predictions = {n: executor.read(Slot(n, "prediction")) for n in self._graph.predicted}
-        settling = steps, inference.rate, residual, residual <= tolerance, energy
-        return Answer(states, predictions, *settling, ledger)
+            self._last = (question, inference), executor, readings
+        return self._last[1:]
+
+    def _ledger(
+        self, question: Question, taken: Inference, stretch: int, given: dict[Slot, Any], seed: int
+    ) -> Ledger:
+        unmeasured = replace(question, measured=False)
+        whole_program, _ = self._program(unmeasured, taken)
+        one_stretch, _ = self._program(unmeasured, replace(taken, steps=stretch))
+        counting = Counting(
+            self._constraint_state,
+            self._weights,
+            whole_program,
+            replace(self._setup, optimizer=SGD()),  # which keeps no memory on the chip
+            self._lasting,
+            stretch=one_stretch,
+        )
+        counting.run(given, seed)
+        for done in range(stretch, taken.steps, stretch):
+            counting.again(seed + done)
+        return counting.ledger()
 
     def _program(self, question: Question, inference: Inference) -> tuple[Program, dict[str, Slot]]:
         program, readings = query_program(self._graph, inference, self._loss, question)
@@ -124,12 +169,7 @@ class Querying:
         return checked
 
     def _question(self, clamps: Arrays, starts: Arrays) -> tuple[Question, dict[Slot, Any]]:
-        graph, sizes = self._graph, {len(each) for each in (*clamps.values(), *starts.values())}
-        if len(sizes) != 1:
-            raise ValueError(
-                f"clamp: its arrays and those of initial have {sorted(sizes) or 'no'} samples; "
-                "give at least one array, and the same number of samples in each"
-            )
+        graph = self._graph
         partly = frozenset(name for name, array in clamps.items() if np.isnan(array).any())
         clamped = frozenset(clamps.keys() - partly)
         if both := clamped & starts.keys():
@@ -141,7 +181,7 @@ class Querying:
             raise ValueError("clamp: under loss 'ce' the outputs are tied; clamp all or none")
         given = {Slot(n, "clamp" if n in partly else "state"): array for n, array in clamps.items()}
         given |= {Slot(name, "initial"): array for name, array in starts.items()}
-        return Question(clamped, partly, frozenset(starts)), given
+        return Question(clamped, partly, frozenset(starts), measured=True), given
 
     def _residual(self, executor: Executor, moving: list[str], clamps: Arrays) -> float:
         largest = [0.0]
@@ -151,8 +191,16 @@ class Querying:
         return float(np.max(largest))
 
     def _energy(self, executor: Executor, errors: str = "error") -> float:
-        energy = 0.0
-        for module in self._graph.modules:  # an input without errors reads as zeros
-            error = executor.read(Slot(module.name, errors)).astype(np.float64)
-            energy += float(np.vdot(error, error)) / (2 * len(error) * module.precision)
-        return energy
+        """An input without errors reads as zeros."""
+        by_module = {name: executor.read(Slot(name, errors)) for name in self._graph.shapes}
+        return energy_of(self._graph, by_module)
+
+
+def _samples(clamps: Arrays, starts: Arrays) -> int:
+    sizes = {len(each) for each in (*clamps.values(), *starts.values())}
+    if len(sizes) != 1:
+        raise ValueError(
+            f"clamp: its arrays and those of initial have {sorted(sizes) or 'no'} samples; "
+            "give at least one array, and the same number of samples in each"
+        )
+    return sizes.pop()

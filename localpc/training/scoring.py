@@ -10,6 +10,7 @@ from localpc.data.dataset import Split, Standardize
 from localpc.data.feeding import Batches, Feed
 from localpc.model.batches import check_labels
 from localpc.model.network import PREDICTION_BATCH, Network
+from localpc.training.predicting import Predictor
 from localpc.training.trainer import Trainer
 
 
@@ -20,13 +21,13 @@ class Score:
 
 
 def score(
-    model: Trainer | Network,
+    model: Trainer | Predictor | Network,
     split: Split,
     standardize: Standardize,
     batch_size: int = PREDICTION_BATCH,
 ) -> Score:
     """Top-1 and top-5 accuracy. Equal outputs rank by class, so that ties earn nothing."""
-    net = model.net if isinstance(model, Trainer) else model
+    net = model if isinstance(model, Network) else model.net
     check_labels(split.y, net.graph.output_shape[0])
     return score_batches(
         model, in_order(Feed(split, standardize, model.device, net.dtype), batch_size)
@@ -41,7 +42,7 @@ def in_order(feed: Feed, batch_size: int) -> Batches:
         yield feed(rows), feed.split.y[rows]
 
 
-def score_batches(model: Trainer | Network, batches: Batches) -> Score:
+def score_batches(model: Trainer | Predictor | Network, batches: Batches) -> Score:
     first, five, seen = 0, 0, 0
     for x, y in batches:
         outputs, labels = _flat(model.predict(x)), classes_of(y)

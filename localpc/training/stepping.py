@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from localpc.training.subject import Subject
 from neurons.backend import Tape
+from neurons.expressions import Sum
 from neurons.weights import Weights
-from schedules.compiler import training_program
 from schedules.executor import Executor
-from schedules.program import FeedBack, Learn, Operation, Phase, Predict, Slot, Sum
+from schedules.program import Compute, FeedBack, Learn, Operation, Phase, Predict, Slot
 from schedules.site import Site
 
 Operations: TypeAlias = tuple[Operation, ...]
@@ -36,12 +36,11 @@ class Stepper:
     def __init__(self, subject: Subject, centred: bool = False) -> None:
         self.subject, graph, inference = subject, subject.graph, subject.inference
         self.sites = {module.name: Site(graph, module.name) for module in graph.modules}
-        constraints, labels = subject.constraint_state.constraints, subject.targets is not None
-        program = training_program(subject.net.graph, inference, subject.loss, labels)
-        program = constraints.imposed_on(program)
+        constraints, program = subject.constraint_state.constraints, subject.program()
         forward, comparing, *settling, learning = program.phases
         learns = program.updates > 1 and not centred
-        self.repeats = not (learns or constraints.change_messages or _draws(settling))
+        varies = program.timed or constraints.change_messages or _draws(settling)
+        self.repeats = not (learns or varies)
         compared = [n for n in graph.predicted if not (subject.frozen and n in graph.hidden)]
         self._offsets = {
             self.sites[name].error: Slot(name, "probe offset") for name in compared if centred
@@ -58,7 +57,9 @@ class Stepper:
                 operations = phase.operations[: -1 if updates else None]
                 self._steps[phase.step + 1].append(_Part(operations, apart, updates))
         moves = [op for phase in settling if phase.moving for op in phase.operations]
-        self._sending = tuple(dict.fromkeys(op for op in moves if isinstance(op, Predict)))
+        activities = (op for op in moves if isinstance(op, Compute) and op.out.name == "activity")
+        predictions = (op for op in moves if isinstance(op, Predict))
+        self._sending: Operations = tuple(dict.fromkeys([*activities, *predictions]))
         compare = _after_aiming(comparing.operations, self.sites[graph.output].state)
         self._refresh = _Part((*self._sending, *self._centred(compare)))
         start = (*forward.operations, *comparing.operations)
@@ -67,13 +68,18 @@ class Stepper:
         self._listen = _Part(tuple(self._listening()))
 
         self._executor = executor = Executor(
-            *(subject.net.graph, program, subject.net.weights, subject.learning),
+            subject.net.graph,
+            program,
+            subject.net.weights,
+            subject.learning,
             constraint_state=subject.constraint_state,
+            lasting=subject.lasting,
             direct=True,  # Winograd's rounding would drown a disturbance
         )
-        executor.prepare(subject.x, subject.targets, subject.seed)
+        executor.prepare(subject.batch.given(program), subject.seed)
         self._tapes: dict[_Part, Tape] = {}
         self._by_step: dict[int, list[Tape]] = {}
+        self.slots = {slot for operation in program.operations() for slot in operation.writes}
         self.read, self.write, self.taken = executor.read, executor.write, 0
         self._tape(_Part((*start, *(to.set(error) for error, to in self._offsets.items()))))()
         if centred:
@@ -108,6 +114,8 @@ class Stepper:
                 self.read(site.prediction) + self.read(site.error) / site.precision
             )
             return total
+        if module == self.subject.graph.output and not (self.subject.labels or site.messages):
+            return self.read(site.prediction)  # a free output that nothing reads has no state
         return self.read(site.state)
 
     def set_states(self, states: dict[str, NDArray[Any]]) -> None:

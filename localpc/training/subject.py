@@ -4,25 +4,26 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from localpc.model.batches import Inputs, checked_inputs, checked_targets, smallest_batch
+from localpc.model.batches import Inputs
 from localpc.model.network import Network
-from localpc.training.trainer import Trainer
+from localpc.training.setup import Arrays, Batch, Setup
 from localpc.training.updater import Updater
 from neurons.backend import DeviceBatch
-from neurons.checks import instance
 from neurons.graph import Graph
 from neurons.layout import public_batch, stored_shape
 from neurons.plasticity import SGD
+from schedules.compiler import training_program
 from schedules.constraints.combining import Constraints
 from schedules.constraints.feedback import RandomFeedback
 from schedules.constraints.state import ConstraintState
 from schedules.executor import Learning
 from schedules.inference import Inference
+from schedules.lasting import LastingValues
 from schedules.losses import Loss
+from schedules.program import Program
 from schedules.site import Site
-from schedules.sweeps import Wave
 
 
 @dataclass(frozen=True)
@@ -32,57 +33,56 @@ class Subject:
     loss: Loss
     constraint_state: ConstraintState
     learning: Learning
+    lasting: LastingValues
     seed: int
-    x: NDArray[Any]
-    targets: NDArray[Any] | None
+    batch: Batch
 
     @classmethod
-    def of(cls, trainer: Trainer, x: Inputs, y: ArrayLike | None) -> "Subject":
-        """On the trainer's device and in its type."""
-        instance("trainer", trainer, Trainer, "pass localpc.Trainer(net)")
-        graph, net = trainer.net.graph, trainer.net.copy().to(trainer.device)
-        inputs, targets = checked_inputs(_on_host(x, net), graph, net.dtype), None
-        if len(inputs) < smallest_batch(graph):
-            raise ValueError("x: batch norm needs 2 or more samples; pass more")
-        if trainer.labels and y is None:
-            raise TypeError("y: give the labels, or make the Trainer with labels=False")
-        if trainer.labels and y is not None:
-            targets = checked_targets(y, len(inputs), graph.output_shape, trainer.loss, net.dtype)
-        state, turns = trainer.state(), trainer.program.updates
-        rule = trainer.rule_of_batch(int(state["progress"][0]))
-        inference = replace(trainer.inference, rule=rule)
-        constraint_state = ConstraintState(
-            Constraints(graph, trainer.constraints), net.weights, trainer.seed
-        )
-        optimizer = trainer.optimizer if turns > 1 else SGD()  # which takes no memory
-        settings = inference, trainer.loss, optimizer, trainer.normalize
-        updater = Updater(net.weights, constraint_state, settings, turns, trainer.seed)
+    def copied(cls, net: Network, setup: Setup, state: Arrays, batch: Batch) -> "Subject":
+        """`net` is a copy already, and `state` is a trainer's."""
+        constraints = setup.constraints_on(net.graph)
+        constraint_state = ConstraintState(constraints, net.weights, setup.seed)
+        programs = setup.training_programs(constraints, batch.clamps)
+        if programs[0].updates == 1:
+            setup = replace(setup, optimizer=SGD())  # it will never run, and this takes no memory
+        updater = Updater(net.weights, constraint_state, setup, programs)
         updater.load_state({key: state[key] for key in updater.state()})
         with updater.whole_step():  # a first step begins by normalising and constraining
-            updater.prepare(lr_scale=1.0)
-            updater.guard.arm(learn=True)
+            updater.prepare(lr_scale=1.0, learn=True)
+        rule = setup.inference.rule.variants[setup.variant_of(updater.batches_done)]
         return cls(
-            net,
-            inference,
-            trainer.loss,
-            constraint_state,
-            updater.learning,
-            updater.seed,
-            inputs,
-            targets,
+            net=net,
+            inference=replace(setup.inference, rule=rule),
+            loss=setup.loss,
+            constraint_state=constraint_state,
+            learning=updater.learning,
+            lasting=updater.lasting,
+            seed=updater.seed,
+            batch=batch._replace(x=_on_host(batch.x, net)),
         )
+
+    @property
+    def labels(self) -> bool:
+        return self.batch.targets is not None
+
+    def program(self) -> Program:
+        constraints = self.constraint_state.constraints
+        program = training_program(
+            constraints.graph, self.inference, self.loss, self.labels, self.batch.clamps
+        )
+        return constraints.imposed_on(program)
 
     @property
     def graph(self) -> Graph:
         """Without labels the output is hidden too, if it sends anything."""
-        graph = self.net.graph
-        free = self.targets is None and graph.outgoing(graph.output)
+        graph = self.constraint_state.constraints.graph
+        free = not self.labels and graph.outgoing(graph.output)
         return graph.freeing([*graph.hidden, graph.output]) if free else graph
 
     @property
     def settles(self) -> bool:
         """Whether there is any inference whose rate matters."""
-        return bool(self.graph.hidden) and not isinstance(self.inference.schedule, Wave)
+        return self.inference.settles(self.graph)
 
     @property
     def frozen(self) -> bool:
@@ -101,31 +101,35 @@ class Subject:
 
         If `exact`, it is a copy in float64, on the CPU.
         """
-        net, learning, feedback = self.net, self.learning, self.constraint_state.feedback
+        net, learning, lasting = self.net, self.learning, self.lasting
         if exact:
             net = Network(net.graph, "float64")
             net.load_state(self.net.state())
             learning = Learning(net.weights.blank(net.weights.arrays), lambda *_: None)
-        constraint_state = ConstraintState(
-            Constraints(net.graph, [RandomFeedback()] * bool(feedback)), net.weights, 0
+            lasting = self.lasting.copy_on(net.weights.backend)
+        feedback = self.constraint_state.feedback
+        constraints = Constraints(
+            self.constraint_state.constraints.graph, [RandomFeedback()] if feedback else []
         )
-        if constraint_state.feedback and feedback:
-            constraint_state.feedback.write(feedback.read_all())
-        return replace(self, net=net, constraint_state=constraint_state, learning=learning)
+        state = ConstraintState(constraints, net.weights, seed=0)
+        if state.feedback and feedback:
+            state.feedback.write(feedback.read_all())
+        return replace(self, net=net, constraint_state=state, learning=learning, lasting=lasting)
 
     def but(self, **settings: Any) -> "Subject":
         """With another rule, schedule, number of steps or rate."""
         return replace(self, inference=replace(self.inference, **settings).on(self.net.graph))
 
     def one_cycle(self) -> "Subject":
-        """With as few steps as the schedule takes to repeat itself."""
+        """With as few steps as the schedule takes to repeat itself, if the rule lets it."""
+        if self.but(steps=2).program().timed:
+            return self
         schedule, steps = self.inference.schedule, max(self.inference.steps, 4)
         plans = [schedule.phases(self.graph, step) for step in range(steps)]
         return self.but(steps=next(n for n in count(1) if plans[n:] == plans[:-n]))
 
     def first(self, samples: int) -> "Subject":
-        targets = None if self.targets is None else self.targets[:samples]
-        return replace(self, x=self.x[:samples], targets=targets)
+        return replace(self, batch=self.batch.first(samples))
 
 
 def _on_host(x: Inputs, net: Network) -> ArrayLike:

@@ -1,42 +1,49 @@
 """The trainer: one batch at a time, infer and then learn."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hardware.counting.ledger import Ledger
-from localpc.model.batches import Inputs, checked_inputs, checked_targets, smallest_batch
+from localpc.model.batches import Inputs, checked_inputs
 from localpc.model.devices import choose_device
 from localpc.model.divergence import BLOW_UP
-from localpc.model.network import Network, predictions
+from localpc.model.network import Network
 from localpc.training import auditing
-from localpc.training.choices import choose_normalize, choose_optimizer, named
+from localpc.training.choices import choose_normalize, choose_optimizer, warn_of_rescaling
 from localpc.training.counting import Counting
-from localpc.training.queries import Answer, Querying, Values
+from localpc.training.predicting import Predictor
+from localpc.training.queries import Answer, Querying
+from localpc.training.runner import Runner
+from localpc.training.setup import (
+    Batch,
+    Setup,
+    Values,
+    checked_clamps,
+    checked_freeze,
+    checked_projection_lr,
+)
+from localpc.training.subject import Subject
+from localpc.training.time_courses import TimeCourses, Units, record_courses
 from localpc.training.updater import Updater
 from neurons.checks import flag, instance, number, one_of, positive, whole
 from neurons.plasticity import Normalize, Optimizer
 from neurons.pointwise import stream_of
 from schedules.audit.report import LEVELS, Audit
-from schedules.compiler import prediction_program, training_program
 from schedules.constraints.base import Constraint
 from schedules.constraints.combining import Constraints
 from schedules.constraints.state import ConstraintState
-from schedules.executor import Executor
 from schedules.inference import Inference
 from schedules.losses import LOSSES, Loss, check_loss
 from schedules.program import Program
 from schedules.rules import RULES, Rule, default_rule
-from schedules.shortcuts import chosen_shortcuts, shorten
+from schedules.shortcuts import chosen_shortcuts
 from schedules.sweeps import SCHEDULES, Schedule
 
-COMPILED = (
-    *("net", "device", "precision", "inference", "loss", "normalize", "optimizer"),
-    *("shortcuts", "program", "shortened", "constraints", "labels", "locality", "seed"),
-)
 QUERY_STEPS = 200
 
 
@@ -57,6 +64,10 @@ class Trainer:
     is "meta", or "pc" on a graph with cycles. `normalize` is a scale, a `Normalize`, or None. `lr`
     replaces the optimiser's own. `precision` and `route` are for a GPU. `locality` is the audit
     level that is demanded, and `seed` is for whatever the rule or a constraint draws.
+
+    `freeze` names projections that do not learn, and `projection_lr` gives others a learning rate
+    of their own. `clamp` holds units of hidden modules at a value, in every step, prediction and
+    query: it gives each such module an array of its shape, with NaN where a unit is free.
     """
 
     def __init__(
@@ -81,132 +92,187 @@ class Trainer:
         constraints: Iterable[Constraint] = (),
         locality: str = "module",
         seed: int = 0,
+        freeze: str | Collection[str] = (),
+        projection_lr: Mapping[str, float] | None = None,
+        clamp: Values | None = None,
     ) -> None:
         instance("net", net, Network, "make one with localpc.build or localpc.from_torch")
         self._device = choose_device(device, precision, route, net.dtype)
-        self.net, self.device, self.precision = net, self._device.name, precision
         graph = net.graph
-        rule = default_rule(bool(graph.recurrent)) if rule is None else rule
-        rule = named("rule", rule, RULES, Rule)
+        rule = RULES.made(default_rule(bool(graph.recurrent)) if rule is None else rule)
         defaults = rule.defaults_on(graph.generative)
-        schedule = defaults.schedule if schedule is None else schedule
-        self.inference = Inference(
+        inference = Inference(
             rule,
-            named("schedule", schedule, SCHEDULES, Schedule),
+            SCHEDULES.made(defaults.schedule if schedule is None else schedule),
             whole("steps", defaults.steps if steps is None else steps, at_least=0),
             positive("rate", defaults.rate if rate is None else rate),
             defaults.start if start is None else start,
             defaults.query_steps if query_steps is None else query_steps,
         ).on(graph)
-        self.loss = named("loss", defaults.loss if loss is None else loss, LOSSES, Loss)
-        check_loss(self.loss, graph)
-        self.normalize = choose_normalize(normalize, defaults.normalize)
-        self.labels, self.seed = flag("labels", labels), whole("seed", seed, at_least=0)
-        self.locality = one_of("locality", locality, LEVELS)
-        self._constraints = Constraints(graph, constraints)
-        self._constraints.check(self.inference)
-        self.constraints = self._constraints.members
+        loss = LOSSES.made(defaults.loss if loss is None else loss)
+        check_loss(loss, graph)
+        frozen = checked_freeze(freeze, net)
+        self._constraints = Constraints(graph.freezing(frozen), constraints)
+        self._constraints.check(inference)
         optimizer = choose_optimizer(optimizer, defaults.optimizer, lr=lr)
-        for constraint in self.constraints:
+        for constraint in self._constraints.members:
             optimizer = constraint.optimizer(optimizer)
-        self.optimizer = optimizer
+        self.setup = Setup(
+            inference=inference,
+            loss=loss,
+            optimizer=optimizer,
+            normalize=choose_normalize(normalize, defaults.normalize),
+            seed=whole("seed", seed, at_least=0),
+            labels=flag("labels", labels),
+            constraints=self._constraints.members,
+            freeze=frozen,
+            projection_lr=checked_projection_lr(projection_lr or {}, net, frozen),
+            clamp=tuple(checked_clamps(clamp or {}, net, inference, samples=None).items()),
+        )
+        self.net, self.device, self.precision = net, self._device.name, precision
+        self.inference, self.loss, self.optimizer = inference, loss, optimizer
+        self.normalize, self.constraints = self.setup.normalize, self.setup.constraints
+        self.labels, self.seed = self.setup.labels, self.setup.seed
+        self.locality = one_of("locality", locality, LEVELS)
         self.shortcuts = self._constraints.allowed(chosen_shortcuts(shortcuts))
+        self._normalizes_unasked = normalize == "default"
         self._compile()
+        self._compiled = frozenset(name for name in vars(self) if not name.startswith("_"))
 
     def _compile(self) -> None:
-        graph, variants = self.net.graph, self.inference.rule.variants
-        inferences = (replace(self.inference, rule=variant) for variant in variants)
-        plain = (training_program(graph, each, self.loss, self.labels) for each in inferences)
-        self._programs = [self._constraints.imposed_on(program) for program in plain]
-        self._smallest_batch = smallest_batch(graph)
+        clamped = frozenset(dict(self.setup.clamp))
+        programs = self.setup.training_programs(self._constraints, clamped)
         with self.net.held_on(self._device) as weights:
-            self._weights, self._constraint_state = (
-                weights,
-                ConstraintState(self._constraints, weights, self.seed),
-            )
+            self._weights = weights
+            self._constraint_state = ConstraintState(self._constraints, weights, self.seed)
             if self._constraint_state.acts_at_synapses and self.precision != "strict":
                 raise ValueError("precision: constrained messages and feedback need 'strict'")
-            self._audit = auditing.read_programs(
-                self._programs, self._constraint_state, self.normalize
-            )
+            self._audit = auditing.read_programs(programs, self._constraint_state, self.normalize)
             self._audit.demand(self.locality)
-            shortened = [shorten(program, self.shortcuts) for program in self._programs]
-            self.program, self.shortened = self._programs[0], shortened[0]
-            settings = self.inference, self.loss, self.optimizer, self.normalize
-            turns = self.program.updates
-            self._updater = Updater(weights, self._constraint_state, settings, turns, self.seed)
-            self._executors = [
-                Executor(
-                    graph,
-                    program,
-                    weights,
-                    self._updater.learning,
-                    constraint_state=self._constraint_state,
-                )
-                for program in shortened
-            ]
-        self._querying = Querying(self._constraint_state, weights, self.loss)
-        # Made once asked for. A counting goes by its variant of the rule, or None for predicting.
-        self._countings: dict[int | None, Counting] = {}
-        self._predictor: Executor | None = None
+            self._updater = Updater(weights, self._constraint_state, self.setup, programs)
+            variants = [self._runner(program) for program in programs]
+        # By the hidden modules in which a batch clamps units, and then by the rule's variant.
+        self._runners = {clamped: variants}
+        self.program, self.shortened = variants[0].program, variants[0].shortened
+        self._querying = Querying(
+            self._constraint_state, weights, self.setup, self._updater.lasting
+        )
 
     @property
     def computes_on(self) -> str:
         """The device, route and precision in use now, in words."""
-        return self._executors[0].backend.description + self._device.remark
+        runner = next(iter(self._runners.values()))[0]
+        return runner.executor.backend.description + self._device.remark
 
     def rule_of_batch(self, batch: int) -> Rule:
         """The variant of the rule that this batch takes. The first batch is 0."""
-        return self.inference.rule.variants[self._variant_of(batch)]
+        return self.inference.rule.variants[self.setup.variant_of(batch)]
 
-    def gradients(self, x: Inputs, y: ArrayLike | None = None) -> list[NDArray[Any]]:
+    def gradients(
+        self, x: Inputs, y: ArrayLike | None = None, *, clamp: Values | None = None
+    ) -> list[NDArray[Any]]:
         """Batch means, ordered, shaped and signed as torch's `.grad`s. Changes nothing.
 
         So an incremental rule settles with its weights held, and gives its last step's gradients.
         """
-        batch, changes = self._checked(x, y), self._updater.changes
+        batch, changes = self._checked(x, y, clamp), self._updater.changes
         with self.net.held_on(self._device):
-            self._run(*batch, learn=False)
+            self._updater.prepare(lr_scale=1.0, learn=False)
+            self._runner_for(batch).run(batch)
             return [changes.read(key) for key in changes.learned]
 
     def step(
-        self, x: Inputs, y: ArrayLike | None = None, lr_scale: float = 1.0, *, count: bool = False
+        self,
+        x: Inputs,
+        y: ArrayLike | None = None,
+        lr_scale: float = 1.0,
+        *,
+        count: bool = False,
+        clamp: Values | None = None,
     ) -> StepReport:
-        """Infer, then learn at `lr_scale` times the learning rate. If it fails, nothing changes."""
-        batch = self._checked(x, y)
-        number("lr_scale", lr_scale, at_least=0, below=BLOW_UP)
-        with self.net.held_on(self._device), self._updater.whole_step():
-            ledger = self._count_step(*batch, lr_scale) if count else None
-            self._updater.prepare(lr_scale)
-            report = self._run(*batch, learn=True)
-        return replace(report, ledger=ledger) if ledger else report
+        """Infer, then learn at `lr_scale` times the learning rate. If it fails, nothing changes.
 
-    def count(self, x: Inputs, y: ArrayLike | None = None) -> Ledger:
+        `clamp` is as the trainer's, for this batch alone. It may have a row for each sample.
+        """
+        batch, updater = self._checked(x, y, clamp), self._updater
+        number("lr_scale", lr_scale, at_least=0, below=BLOW_UP)
+        with self.net.held_on(self._device):
+            if self._normalizes_unasked and not updater.batches_done:
+                warn_of_rescaling(self.net, self.normalize, self.setup.freeze)
+            runner = self._runner_for(batch)
+            with updater.whole_step():
+                ledger = runner.count(batch, lr_scale) if count else None
+                updater.prepare(lr_scale, learn=True)
+                outputs, reading = runner.run(batch)
+                updater.count_batch(reading, len(outputs))
+            self.net.untrained = False
+        energy = reading.errors / 2
+        with np.errstate(over="ignore", invalid="ignore"):
+            loss = energy if batch.targets is None else self.loss.mean(outputs, batch.targets)
+        return StepReport(loss, energy, outputs, ledger)
+
+    def new_sequence(self) -> None:
+        """Return the memories that last a sequence to their start."""
+        with self.net.held_on(self._device):
+            self._updater.lasting.new_sequence()
+
+    def count(
+        self, x: Inputs, y: ArrayLike | None = None, *, clamp: Values | None = None
+    ) -> Ledger:
         """The work of a step on this batch, or without `y` of predicting it. Changes nothing.
 
         It is that of the schedule that was asked for, whatever shortcuts `step` takes.
         """
         with self.net.held_on(self._device):
             if y is not None:
-                return self._count_step(*self._checked(x, y))
-            inputs = checked_inputs(x, self.net.graph, self.net.dtype)
-            program = self._prediction_program()
-            counting = self._counting(None, program)
-            counting.run(program.ends(inputs, None), seed=0)
-            return counting.ledger()
+                batch = self._checked(x, y, clamp)
+                return self._runner_for(batch).count(batch, lr_scale=1.0)
+            if clamp:
+                raise ValueError("clamp: a prediction takes none of its own; count a query")
+            batch = self.predictor.batch_of(checked_inputs(x, self.net.graph, self.net.dtype))
+            self._counted_prediction.run(batch.given(self.predictor.program), seed=0)
+            return self._counted_prediction.ledger()
+
+    def record(
+        self,
+        x: Inputs,
+        y: ArrayLike | None = None,
+        *,
+        modules: str | Collection[str] | None = None,
+        units: Units | None = None,
+        memories: str | Collection[str] = (),
+        clamp: Values | None = None,
+    ) -> TimeCourses:
+        """States, errors and energy during the inference that `step` would run. Changes nothing.
+
+        It keeps every unit, or those of the `modules` and the `units` that are named, as in
+        {"hidden1": [0, 5]}. `memories` names further values that the rule keeps.
+        """
+        return record_courses(self.subject(x, y, clamp), modules, units or {}, memories)
+
+    def subject(self, x: Inputs, y: ArrayLike | None, clamp: Values | None = None) -> Subject:
+        """A private copy of all that a step on this batch would use, for probes to run."""
+        batch = self.setup.batch(self.net, x, y, clamp)
+        with self.net.held_on(self._device):
+            return Subject.copied(self.net.copy().to(self.device), self.setup, self.state(), batch)
 
     def predict(self, x: Inputs) -> NDArray[Any]:
-        """Outputs, before any softmax. Unlike `Network.predict`, it is under the constraints."""
-        graph = self.net.graph
-        with self.net.held_on(self._device) as weights:
-            if not (self._constraints.change_messages or (self.constraints and graph.recurrent)):
-                return self.net.predict(x, self.inference)
-            if not self._predictor:
-                program = shorten(self._prediction_program(), self.shortcuts)
-                self._predictor = Executor(
-                    graph, program, weights, constraint_state=self._constraint_state
-                )
-            return predictions(self._predictor, checked_inputs(x, graph, self.net.dtype))
+        """Outputs, before any softmax.
+
+        Unlike `Network.predict`, it uses the rule's own neurons, the clamps and the constraints.
+        """
+        return self.predictor.predict(x)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(
+            self.net,
+            self._device,
+            self.setup.prediction_program(self._constraints),
+            self._constraint_state,
+            self._updater.lasting,
+            dict(self.setup.clamp),
+        )
 
     def query(
         self,
@@ -244,8 +310,8 @@ class Trainer:
         """How local the training is. To `perturb` confirms it by experiment, on a copy."""
         if not perturb:
             return self._audit
-        ends = self.loss, self.optimizer
-        return auditing.confirmed(self._audit, self.program, self._constraint_state, self.net, ends)
+        state = self._constraint_state
+        return auditing.confirmed(self._audit, self.program, state, self.net, self.setup)
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Copies of all that later steps depend on, other than the network's own state."""
@@ -259,7 +325,7 @@ class Trainer:
             self._updater.load_state(state)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self) and name in COMPILED:
+        if name in vars(self).get("_compiled", ()):
             raise AttributeError(f"{name}: it is compiled into this Trainer; make a new one")
         super().__setattr__(name, value)
 
@@ -268,56 +334,37 @@ class Trainer:
             "a Trainer is tied to its network's memory; copy the network, and make another"
         )
 
-    @property
-    def _variant(self) -> int:
-        return self._variant_of(self._updater.guard.updates)
-
-    def _variant_of(self, batch: int) -> int:
-        choices = len(self._programs)
-        return 0 if choices == 1 else int(np.random.default_rng([self.seed, batch]).choice(choices))
-
-    def _checked(self, x: Inputs, y: ArrayLike | None) -> tuple[Any, NDArray[Any] | None]:
-        graph, dtype = self.net.graph, self.net.dtype
-        inputs, most = checked_inputs(x, graph, dtype), self._constraints.largest_batch
-        if len(inputs) < self._smallest_batch:
+    def _checked(self, x: Inputs, y: ArrayLike | None, clamp: Values | None) -> Batch:
+        batch, most = self.setup.batch(self.net, x, y, clamp), self._constraints.largest_batch
+        if most and len(batch.x) > most:
             raise ValueError(
-                "x: batch norm cannot learn from one value a channel; pass 2 or more samples"
-            )
-        if most and len(inputs) > most:
-            raise ValueError(
-                f"x: has {len(inputs)} samples, and online learning takes {most} at a time; "
+                f"x: has {len(batch.x)} samples, and online learning takes {most} at a time; "
                 f"use batch_size {most}"
             )
-        if not self.labels:
-            return inputs, None
-        if y is None:
-            raise TypeError("y: give the labels, or make the Trainer with labels=False")
-        return inputs, checked_targets(y, len(inputs), graph.output_shape, self.loss, dtype)
+        return batch
 
-    def _prediction_program(self) -> Program:
-        return self._constraints.imposed_on(prediction_program(self.net.graph, self.inference))
+    def _runner_for(self, batch: Batch) -> Runner:
+        if (clamped := frozenset(batch.clamps)) not in self._runners:
+            programs = self.setup.training_programs(self._constraints, clamped)
+            self._runners[clamped] = [self._runner(program) for program in programs]
+        return self._runners[clamped][self.setup.variant_of(self._updater.batches_done)]
 
-    def _counting(self, variant: int | None, program: Program) -> Counting:
-        if variant not in self._countings:
-            learning = self._updater.learning if program.learns else None
-            update = self.optimizer, self.normalize
-            self._countings[variant] = Counting(
-                self._constraint_state, self._weights, program, update, learning
-            )
-        return self._countings[variant]
+    def _runner(self, program: Program) -> Runner:
+        return Runner(
+            program,
+            self.shortcuts,
+            self._weights,
+            self._constraint_state,
+            self.setup,
+            self._updater,
+        )
 
-    def _count_step(self, inputs: Any, targets: Any, lr_scale: float = 1.0) -> Ledger:
-        program = self._programs[self._variant]
-        counting = self._counting(self._variant, program)
-        with self._updater.rehearsal(lr_scale):
-            counting.run(program.ends(inputs, targets), self._updater.seed)
-        return counting.ledger()
-
-    def _run(self, inputs: Any, targets: NDArray[Any] | None, learn: bool) -> StepReport:
-        guard = self._updater.guard
-        guard.arm(learn)
-        outputs = self._executors[self._variant].run(inputs, targets, self._updater.seed)
-        energy = guard.check() / 2
-        with np.errstate(over="ignore", invalid="ignore"):
-            loss = energy if targets is None else self.loss.mean(outputs, targets)
-        return StepReport(loss, energy, outputs)
+    @cached_property
+    def _counted_prediction(self) -> Counting:
+        return Counting(
+            self._constraint_state,
+            self._weights,
+            self.predictor.program,
+            self.setup,
+            self._updater.lasting,
+        )

@@ -1,69 +1,93 @@
-"""All that follows the gradients: the guard, the optimiser and the constraints on weights."""
+"""All that a step changes: the guard judges, then the optimiser and the constraints act."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from localpc.model.divergence import Guard
+from localpc.model.divergence import DivergenceError
+from localpc.training.guard import SYMPTOMS, Guard, Reading, Verdict
+from localpc.training.setup import Arrays, Setup
 from neurons.backend import Tape
-from neurons.plasticity import Normalize, Optimizer, Plasticity
 from neurons.pointwise import stream_of
+from neurons.weight_updates import WeightUpdates
 from neurons.weights import Weights
 from schedules.computing import ComputeRecorder
 from schedules.constraints.state import ConstraintState
 from schedules.executor import Learning, Outcome
-from schedules.inference import Inference
-from schedules.losses import Loss
+from schedules.lasting import LastingValues
+from schedules.program import Program
 
 
 class Updater:
+    """`programs` are those that will run, one for each variant of the rule."""
+
     def __init__(
         self,
         weights: Weights,
         constraint_state: ConstraintState,
-        settings: tuple[Inference, Loss, Optimizer, Normalize | None],
-        turns: int,
-        seed: int,
+        setup: Setup,
+        programs: list[Program],
     ) -> None:
-        inference, loss, optimizer, normalize = settings
-        graph, self._backend = constraint_state.constraints.graph, weights.backend
-        self._weights, self._constraint_state, self.turns, self._seed = (
-            weights,
-            constraint_state,
-            turns,
-            seed,
-        )
-        self._adjusts = bool(normalize or constraint_state.constraints.members)
-        forward = Plasticity(graph, weights, optimizer, normalize, turns)
-        self.changes, self._plasticities = forward.changes, [forward]
-        self.guard = Guard(forward, graph, inference, loss, turns)
+        constraints, backend = constraint_state.constraints, weights.backend
+        graph, self._backend = constraints.graph, backend
+        self._weights, self._constraint_state, self._setup = weights, constraint_state, setup
+        self.batches_done = 0
+        self._first_output_error = math.inf
+        self._updates_per_batch = programs[0].updates
+        self.changes = Weights(graph, backend)
+        self.lasting = LastingValues(graph, backend, (s for each in programs for s in each.kept))
         self.learning = Learning(self.changes, self._record)
-        self._stores = {f"memory{index}": each for index, each in enumerate(forward.memory)}
-        self._stores |= {
-            f"synapse_{name}": each for name, each in constraint_state.memories.items()
-        }
-        if constraint_state.feedback and constraint_state.constraints.feedback_learns:
-            back = Plasticity(
-                graph, constraint_state.feedback, optimizer, normalize, turns, self.changes
+        self._guard = Guard(backend, graph, setup.inference, setup.loss, self._updates_per_batch)
+
+        learned = {"memory": weights}  # by the name of its optimiser's memory in `state`
+        if constraint_state.feedback and constraints.feedback_learns:
+            learned["feedback_memory"] = constraint_state.feedback
+        self._updates: list[WeightUpdates] = []
+        self._stores = {f"synapse_{name}": each for name, each in constraint_state.memories.items()}
+        for name, store in learned.items():
+            updates = WeightUpdates(
+                graph,
+                store,
+                self.changes,
+                setup.optimizer,
+                setup.normalize,
+                dict(setup.projection_lr),
+                self._updates_per_batch,
             )
-            self._plasticities.append(back)
-            self._stores |= {f"feedback_memory{i}": each for i, each in enumerate(back.memory)}
-        self._draws = self._backend.zeros((1,), np.float64)
+            self._updates.append(updates)
+            self._stores |= {f"{name}{index}": each for index, each in enumerate(updates.memory)}
+        self._draws = backend.zeros((1,), np.float64)
         self._copying: dict[str, tuple[Tape, Tape]] = {}
 
     @property
     def seed(self) -> int:
         """Of the next batch's random numbers. It follows from the count, so a resume repeats it."""
-        return (stream_of(self._seed) << 22) ^ self.guard.updates
+        return (stream_of(self._setup.seed) << 22) ^ self.batches_done
 
-    def prepare(self, lr_scale: float) -> None:
-        for plasticity in self._plasticities:
-            plasticity.prepare(self.guard.updates + 1, lr_scale)
-        if self._constraint_state.constraints.members:
+    def prepare(self, lr_scale: float, learn: bool) -> None:
+        """For the next batch. Unless it is to `learn`, the guard holds its updates back."""
+        self._guard.arm(learn, self._first_output_error)
+        for updates in self._updates:
+            updates.prepare(self.batches_done, lr_scale)
+        if self._setup.constraints:
             self._backend.upload(self._draws, np.array([self.seed], np.float64))
+
+    def check(self) -> Reading:
+        """Raise if the batch diverged. Otherwise give the reading of its last update."""
+        readings = self._guard.readings()
+        for reading in readings:
+            if reading.verdict in SYMPTOMS:
+                raise DivergenceError(self._advice(reading.verdict))
+        return readings[-1]
+
+    def count_batch(self, reading: Reading, samples: int) -> None:
+        """After a batch that was learned from."""
+        self.lasting.commit(samples)
+        if not self.batches_done:
+            self._first_output_error = reading.output_error
+        self.batches_done += 1
 
     @contextmanager
     def whole_step(self) -> Iterator[None]:
@@ -71,8 +95,8 @@ class Updater:
 
         Every update ends by normalising and constraining, so the first step must begin so too.
         """
-        begins = self._adjusts and not self.guard.updates
-        if not begins and self.turns == 1:
+        begins = not self.batches_done and (self._setup.normalize or self._setup.constraints)
+        if not begins and self._updates_per_batch == 1:
             yield
             return
         restore = self._saved("step")
@@ -84,21 +108,41 @@ class Updater:
             restore()
             raise
         finally:
-            if self.turns == 1:
+            if self._updates_per_batch == 1:
                 self._copying.clear()  # its memory is not needed again
 
     @contextmanager
     def rehearsal(self, lr_scale: float) -> Iterator[None]:
         """For a run that must change nothing. Updates that its later steps need are undone."""
-        restore = self._saved("rehearsal") if self.turns > 1 else None
+        restore = self._saved("rehearsal") if self._updates_per_batch > 1 else None
         try:
-            self.prepare(lr_scale)
-            self.guard.arm(learn=bool(restore))
+            self.prepare(lr_scale, learn=bool(restore))
             yield
-            self.guard.check()
+            self.check()
         finally:
             if restore:
                 restore()
+
+    def state(self) -> Arrays:
+        state = {
+            f"{name}.{key}": array
+            for name, store in self._stores.items()
+            for key, array in store.read_all().items()
+        }
+        progress = np.array([self.batches_done, self._first_output_error], float)
+        return state | self.lasting.state() | {"progress": progress}
+
+    def load_state(self, state: Arrays) -> None:
+        lasting, any_shape = self.lasting.checked(state), self.lasting.state().keys()
+        shapes = {key: array.shape for key, array in self.state().items()}
+        for key in sorted((shapes.keys() | state.keys()) - any_shape):
+            if key not in state or np.shape(state[key]) != shapes.get(key):
+                raise ValueError(f"state: {key} does not fit this trainer's network and optimiser")
+        for name, store in self._stores.items():
+            store.write({key: state[f"{name}.{key}"] for key in store.arrays})
+        self.lasting.load(lasting)
+        batches, self._first_output_error = state["progress"].tolist()
+        self.batches_done = int(batches)
 
     def _saved(self, role: str) -> Callable[[], None]:
         """Copies all that an update changes, and gives the function that puts it back."""
@@ -109,48 +153,44 @@ class Updater:
                     copy = self._backend.zeros(array.shape)
                     self._backend.mix(save, copy, [(1.0, array)])
                     self._backend.mix(load, array, [(1.0, copy)])
-        (save, load), progress = self._copying[role], (self.guard.updates, self.guard.first_miss)
+        save, load = self._copying[role]
+        progress = self.batches_done, self._first_output_error
         save()
 
         def restore() -> None:
             load()
-            self.guard.updates, self.guard.first_miss = progress
+            self.batches_done, self._first_output_error = progress
 
         return restore
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        state = {
-            f"{name}.{key}": array
-            for name, store in self._stores.items()
-            for key, array in store.read_all().items()
-        }
-        return state | {"progress": np.array([self.guard.updates, self.guard.first_miss], float)}
-
-    def load_state(self, state: dict[str, NDArray[Any]]) -> None:
-        shapes = {key: array.shape for key, array in self.state().items()}
-        for key in sorted(shapes.keys() | state.keys()):
-            if key not in state or np.shape(state[key]) != shapes.get(key):
-                raise ValueError(f"state: {key} does not fit this trainer's network and optimiser")
-        for name, store in self._stores.items():
-            store.write({key: state[f"{name}.{key}"] for key in store.arrays})
-        updates, self.guard.first_miss = state["progress"].tolist()
-        self.guard.updates = int(updates)
-
     def _begin(self) -> None:
-        for plasticity in self._plasticities:
-            plasticity.normalize()
-        if self._constraint_state.constraints.members:
+        for updates in self._updates:
+            updates.normalize()
+        if self._setup.constraints:
             tape = self._backend.tape()
-            self._backend.upload(self._draws, np.array([stream_of(self._seed)], np.float64))
-            self._constraint_state.record(
-                tape, ComputeRecorder(self._backend, self._draws), first=True
-            )
+            self._backend.upload(self._draws, np.array([stream_of(self._setup.seed)], np.float64))
+            recorder = ComputeRecorder(self._backend, self._draws)
+            self._constraint_state.record(tape, recorder, first=True)
             tape()
 
     def _record(self, tape: Tape, outcome: Outcome) -> None:
-        verdict = self.guard.record(tape, outcome)
-        for plasticity in self._plasticities[1:]:
-            plasticity.record(tape, verdict, outcome.turn)
-        if not outcome.turn:
+        verdict = self._guard.record(tape, outcome, self.changes.arrays.values())
+        for updates in self._updates:
+            updates.record(tape, verdict, outcome.update)
+        if not outcome.update:
             self._recorder = ComputeRecorder(self._backend, self._draws)
         self._constraint_state.record(tape, self._recorder, first=False, verdict=verdict)
+
+    def _advice(self, verdict: Verdict) -> str:
+        suspects = [f"lr (now {self._setup.optimizer.lr:g})"] if self.batches_done else []
+        if verdict is Verdict.ERRORS_GREW:
+            stage, suspects = "inference", [f"rate (now {self._setup.inference.rate:g})", *suspects]
+        else:
+            stage, suspects = "training", [*suspects, "the scale of the data or of the weights"]
+        symptom = SYMPTOMS[verdict]
+        if verdict is Verdict.GRADIENTS_OVERFLOWED and self.lasting.state():
+            symptom += ", or one of the rule's lasting memories did"
+        return (
+            f"{stage} diverged at update {self.batches_done + 1}: {symptom}; "
+            f"lower {', or '.join(suspects)}"
+        )

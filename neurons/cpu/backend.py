@@ -7,22 +7,17 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.activations import Activation, Identity
+from neurons.activations import Activation, Identity, tuned_kind
 from neurons.backend import Array, Backend, Setting, Stage
 from neurons.cpu import elementwise, pointwise, updates
 from neurons.cpu.memory import Memory, aligned_zeros
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.activation import ActivationStage
-from neurons.cpu.stages.batch_norm import BatchNormStage
-from neurons.cpu.stages.flatten import FlattenStage
-from neurons.cpu.stages.pooling import AvgPoolStage, MaxPoolStage
-from neurons.cpu.stages.products import DenseStage, UnfoldedConv
-from neurons.cpu.stages.sparse import SparseStage
-from neurons.cpu.stages.winograd_conv import WinogradConv, suits_winograd
+from neurons.cpu.stages import activation, batch_norm, flatten, pooling, products, sparse  # noqa: F401 - each registers its stages
+from neurons.cpu.stages.base import Building, stage_for
+from neurons.formula_stage import FormulaStage
 from neurons.graph import Placed
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Shape, Unflatten
+from neurons.layers import MaxPool, Shape
 from neurons.layout import OUTPUTS_LAST
-from neurons.sparse import Sparse
 
 
 class CpuBackend(Backend):
@@ -71,6 +66,8 @@ class CpuBackend(Backend):
     mix = staticmethod(elementwise.mix)
     apply = staticmethod(pointwise.apply)
     total = staticmethod(pointwise.total)
+    repeat = staticmethod(pointwise.repeat)
+    batch_mean = staticmethod(pointwise.batch_mean)
     softmax = staticmethod(elementwise.softmax)
     sum_squares = staticmethod(elementwise.sum_squares)
     count_nonzero = staticmethod(elementwise.count_nonzero)
@@ -79,39 +76,17 @@ class CpuBackend(Backend):
     rescale = staticmethod(updates.rescale)
 
     def stages(self, layers: Sequence[Placed], setting: Setting) -> list[Stage]:
-        waiting = [placed for placed in layers if not isinstance(placed.layer, Identity)]
+        waiting = [placed for placed in layers if tuned_kind(placed.layer) is not Identity]
         stages: list[Stage] = []
         while waiting:
             placed = waiting.pop(0)
-            after = waiting[0].layer if waiting else None
-            if isinstance(placed.layer, Activation) and isinstance(after, MaxPool):
-                context = (waiting.pop(0), setting, self._memory)
-                stages.append(MaxPoolStage(*context, after.window, placed.layer))
+            layer, after = placed.layer, waiting[0].layer if waiting else None
+            if tuned_kind(layer) and isinstance(after, MaxPool):
+                pool = Building(waiting.pop(0), setting, self._memory, self.winograd)
+                stages.append(pooling.MaxPoolStage(pool, after.window, layer))
+            elif isinstance(layer, Activation) and not tuned_kind(layer):
+                stages.append(FormulaStage(placed, setting, self, layer))
             else:
-                stages.append(self._stage(placed, setting))
+                building = Building(placed, setting, self._memory, self.winograd)
+                stages.append(stage_for(layer, building))
         return stages
-
-    def _stage(self, placed: Placed, setting: Setting) -> Stage:
-        context, layer = (placed, setting, self._memory), placed.layer
-        match layer:
-            case Dense():
-                return DenseStage(*context)
-            case Conv() if self.winograd and suits_winograd(placed, layer.window):
-                return WinogradConv(*context, layer.window)
-            case Conv():
-                return UnfoldedConv(*context, layer.window)
-            case MaxPool():
-                return MaxPoolStage(*context, layer.window, Identity())
-            case AvgPool():
-                return AvgPoolStage(*context, layer.window)
-            case BatchNorm():
-                return BatchNormStage(*context, layer)
-            case Sparse():
-                return SparseStage(*context, layer)
-            case Flatten() | Unflatten():
-                return FlattenStage(*context)
-            case Activation():
-                return ActivationStage(*context, layer)
-        raise TypeError(
-            f"{placed.name}: the CPU back end has no kernels for {type(layer).__name__}"
-        )

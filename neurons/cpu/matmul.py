@@ -67,9 +67,23 @@ def matmul(
     tape.add(
         _NARROW if columns * out.itemsize <= VECTOR_BYTES else _WIDE,
         count * row_blocks * blocks(columns, width),
-        *(a, *a_strides, b, *b_strides, out, *out_strides[:2]),
-        *(count, rows, depth, columns, height, width),
-        *([scale], bias, bias is not None, accumulate, b.size > CACHED),
+        a,
+        *a_strides,
+        b,
+        *b_strides,
+        out,
+        *out_strides[:2],
+        count,
+        rows,
+        depth,
+        columns,
+        height,
+        width,
+        [scale],
+        bias,
+        bias is not None,
+        accumulate,
+        b.size > CACHED,
     )
 
 

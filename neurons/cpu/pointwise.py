@@ -1,4 +1,4 @@
-"""The functions of `neurons.pointwise`, and sums over a sample's units."""
+"""The functions of `neurons.pointwise`, and sums and copies across units or samples."""
 
 import math
 from typing import Any
@@ -12,7 +12,11 @@ from neurons.cpu.runtime.tape import Tape
 from neurons.pointwise import CODES, Pointwise
 
 BLOCK = 8192  # numbers in one item
-COPY, PRODUCT, QUOTIENT, ROOT, SIGN, ROUND, CLIP, SIGNIFICANT, HELD, UNIFORM, _ = CODES.values()
+UNITS = 64  # in one item of a mean over the batch
+COPY, PRODUCT, QUOTIENT, ROOT, SIGN, ROUND, CLIP, SIGNIFICANT, HELD = range(CODES["shift"])
+SHIFT, ABS, MAXIMUM, MINIMUM, GREATER = range(CODES["shift"], CODES["power"])
+POWER, EXP, LOG, TANH, SIGMOID, SOFTPLUS, ERF, SIN, COS = range(CODES["power"], CODES["uniform"])
+UNIFORM = CODES["uniform"]
 
 
 def apply(tape: Tape, out: NDArray[Any], what: Pointwise, verdict: Any = None) -> None:
@@ -60,6 +64,45 @@ def _of_arrays(code: int, out: Floats, count: int, a: Floats, b: Floats, p: Any,
         out[i] = x
 
 
+@inline
+def _compared(code: int, out: Floats, count: int, a: Floats, b: Floats, p: Any) -> None:
+    """All pass a NaN on."""
+    for i in range(count):
+        x = a[i]
+        if code == SHIFT:
+            x += p
+        elif code == ABS:
+            x = abs(x)
+        elif math.isnan(x) or math.isnan(b[i]):
+            x += b[i]
+        elif code == MAXIMUM:
+            x = max(x, b[i])
+        elif code == MINIMUM:
+            x = min(x, b[i])
+        else:
+            x = np.float32(x > b[i])
+        out[i] = x
+
+
+@inline
+def _transcendental(code: int, x: Any, p: Any) -> Any:
+    if code == POWER:
+        return x**p
+    if code == EXP:
+        return math.exp(x)
+    if code == LOG:
+        return np.log(x)
+    if code == TANH:
+        return math.tanh(x)
+    if code == SIGMOID:
+        return 1 / (1 + math.exp(-x))
+    if code == SOFTPLUS:
+        return (x if x > 0 else 0) + math.log1p(math.exp(-abs(x)))
+    if code == ERF:
+        return math.erf(x)
+    return math.sin(x) if code == SIN else math.cos(x)
+
+
 @Kernel
 def _apply(
     item: int, out: Floats, size: int, code: int, a: Floats, b: Floats, constants: Floats,
@@ -69,8 +112,15 @@ def _apply(
         return
     start, count = item * BLOCK, min(BLOCK, size - item * BLOCK)
     part, p, q = at(out, start), constants[0], constants[1]
-    if code < UNIFORM:
+    if code < SHIFT:
         _of_arrays(code, part, count, at(a, start), at(b, start), p, q)
+        return
+    if code < POWER:
+        _compared(code, part, count, at(a, start), at(b, start), p)
+        return
+    if code < UNIFORM:
+        for i in range(count):
+            part[i] = _transcendental(code, a[start + i], p)
         return
     key = _scrambled(_scrambled(np.uint64(seed[0])) + np.uint64(stream))
     for i in range(count):
@@ -93,3 +143,28 @@ def _total(item: int, out: Floats, receivers: int, values: Floats, senders: int)
         result += values[item * senders + i]
     for i in range(receivers):
         out[item * receivers + i] = result
+
+
+def repeat(tape: Tape, out: NDArray[Any], values: NDArray[Any]) -> None:
+    tape.add(_repeat, blocks(out.size, BLOCK), out, out.size, values, values.size)
+
+
+@Kernel
+def _repeat(item: int, out: Floats, size: int, values: Floats, period: int) -> None:
+    place = item * BLOCK % period
+    for i in range(item * BLOCK, min(size, (item + 1) * BLOCK)):
+        out[i] = values[place]
+        place = place + 1 if place + 1 < period else 0
+
+
+def batch_mean(tape: Tape, out: NDArray[Any], values: NDArray[Any]) -> None:
+    tape.add(_batch_mean, blocks(out.size, UNITS), out, out.size, values, len(values))
+
+
+@Kernel
+def _batch_mean(item: int, out: Floats, units: int, values: Floats, samples: int) -> None:
+    for unit in range(item * UNITS, min(units, (item + 1) * UNITS)):
+        result = 0.0
+        for sample in range(samples):
+            result += values[sample * units + unit]
+        out[unit] = result / samples

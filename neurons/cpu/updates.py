@@ -53,10 +53,12 @@ def update(
         _scale_to(tape, weights, sums, limit, verdict)
 
 
-def rescale(tape: Tape, weights: NDArray[Any], limit: tuple[float, bool]) -> None:
+def rescale(
+    tape: Tape, weights: NDArray[Any], limit: tuple[float, bool], verdict: Any = None
+) -> None:
     sums = np.zeros((blocks(weights.size, BLOCK), 2))
     tape.add(_measure, len(sums), weights, weights.size, sums)
-    _scale_to(tape, weights, sums, limit, np.zeros(1))
+    _scale_to(tape, weights, sums, limit, np.zeros(1) if verdict is None else verdict)
 
 
 def _scale_to(

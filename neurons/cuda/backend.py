@@ -7,34 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from neurons.activations import Activation, Identity
+from neurons.activations import Identity, tuned_kind
 from neurons.backend import Array, Backend, Setting, Stage
 from neurons.cuda import elementwise, sums, updates
 from neurons.cuda.gpu import Gpu
 from neurons.cuda.route import Route
 from neurons.cuda.stages import (
-    AvgPoolStage,
-    BatchNormStage,
-    FlattenStage,
-    ProductStage,
     ResponseStage,
-    SparseStage,
+    stage_for,
 )
 from neurons.cuda.tape import Tape
 from neurons.graph import Placed
 from neurons.layers import (
-    AvgPool,
-    BatchNorm,
-    Conv,
-    Dense,
-    Flatten,
+    Layer,
     MaxPool,
     Shape,
-    Unflatten,
     Weighted,
 )
 from neurons.layout import OUTPUTS_FIRST
-from neurons.sparse import Sparse
 
 
 class CudaBackend(Backend):
@@ -75,6 +65,8 @@ class CudaBackend(Backend):
     mix = staticmethod(elementwise.mix)
     apply = staticmethod(elementwise.apply)
     total = staticmethod(elementwise.total)
+    repeat = staticmethod(elementwise.repeat)
+    batch_mean = staticmethod(elementwise.batch_mean)
     softmax = staticmethod(elementwise.softmax)
     sum_squares = staticmethod(sums.sum_squares)
     count_nonzero = staticmethod(elementwise.count_nonzero)
@@ -83,37 +75,22 @@ class CudaBackend(Backend):
     rescale = staticmethod(updates.rescale)
 
     def stages(self, layers: Sequence[Placed], setting: Setting) -> list[Stage]:
-        waiting = [placed for placed in layers if not isinstance(placed.layer, Identity)]
+        """A bias, a built-in activation and a max pool that follow each other are one stage."""
+        waiting = [placed for placed in layers if tuned_kind(placed.layer) is not Identity]
         stages: list[Stage] = []
         while waiting:
             last, synapses = None, None
-            if not isinstance(waiting[0].layer, Activation | MaxPool):
+            if not (tuned_kind(waiting[0].layer) or isinstance(waiting[0].layer, MaxPool)):
                 last = waiting.pop(0)
-                stages.append(self._stage(last, setting))
+                stages.append(stage_for(last.layer, last, setting, self))
                 if not (isinstance(last.layer, Weighted) and last.layer.bias):
                     continue
                 synapses = stages[-1]
-            function: Activation = Identity()
-            if waiting and isinstance(waiting[0].layer, Activation):
+            function: Layer = Identity()
+            if waiting and tuned_kind(waiting[0].layer):
                 function, last = waiting[0].layer, waiting.pop(0)
             if waiting and isinstance(waiting[0].layer, MaxPool):
                 last = waiting.pop(0)
             assert last
             stages.append(ResponseStage(last, setting, self.zeros, synapses, function))
         return stages
-
-    def _stage(self, placed: Placed, setting: Setting) -> Stage:
-        match layer := placed.layer:
-            case Dense() | Conv():
-                return ProductStage(placed, setting)
-            case AvgPool():
-                return AvgPoolStage(placed, setting, layer.window)
-            case BatchNorm():
-                return BatchNormStage(placed, setting, self.zeros, layer)
-            case Sparse():
-                return SparseStage(placed, setting, self, layer)
-            case Flatten() | Unflatten():
-                return FlattenStage(placed, setting)
-        raise TypeError(
-            f"{placed.name}: the CUDA back end has no kernels for {type(layer).__name__}"
-        )

@@ -22,6 +22,14 @@ def total(tape: Tape, out: Array, values: Array) -> None:
     tape.add("sample_total", samples, out, out.size // samples, values, values.size // samples)
 
 
+def repeat(tape: Tape, out: Array, values: Array) -> None:
+    tape.add("repeat", out.size, out, values, values.size)
+
+
+def batch_mean(tape: Tape, out: Array, values: Array) -> None:
+    tape.add("batch_mean", out.size, out, values, len(values))
+
+
 def softmax(tape: Tape, out: Array, logits: Array) -> None:
     tape.add("softmax", len(out), out, logits, out.shape[1])
 

@@ -10,8 +10,16 @@ from neurons.pointwise import FUNCTIONS
 
 # In this order, because later files call the helpers of earlier ones.
 FILES = (
-    *("common.cuh", "elementwise.cu", "response.cu", "windows.cu"),
-    *("sums.cu", "batch_norm.cu", "updates.cu", "samples.cu", "sparse.cu", "pointwise.cu"),
+    "common.cuh",
+    "elementwise.cu",
+    "response.cu",
+    "windows.cu",
+    "sums.cu",
+    "batch_norm.cu",
+    "updates.cu",
+    "samples.cu",
+    "sparse.cu",
+    "pointwise.cu",
 )
 
 

@@ -25,8 +25,10 @@ def plan(cudnn: Any, product: Product, dtype: str, strict: bool, **target: Any) 
     given = {n: graph.tensor(**layouts[n], uid=UIDS[n]) for n in UIDS if n != product.result}
     window = product.window
     geometry = {
-        **{"pre_padding": list(window.before), "post_padding": list(window.after)},
-        **{"stride": list(window.stride), "dilation": [1, 1]},
+        "pre_padding": list(window.before),
+        "post_padding": list(window.after),
+        "stride": list(window.stride),
+        "dilation": [1, 1],
     }
     if product.result == "y":
         result = graph.conv_fprop(image=given["x"], weight=given["w"], **geometry)

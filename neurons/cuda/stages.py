@@ -1,19 +1,48 @@
 """The CUDA kernels of each layer. On a GPU, a piece is always the whole batch."""
 
 from collections.abc import Callable
+from functools import singledispatch
 
 import numpy as np
 
-from neurons.activations import Activation, Identity, ReLU, encode
+from neurons.activations import Activation, Identity, ReLU, encode, tuned_kind
 from neurons.backend import Array, Backend, Piece, Setting, Stage
 from neurons.cuda.elementwise import mix
 from neurons.cuda.products import Operand, Product
 from neurons.cuda.sums import channel_sums
 from neurons.cuda.tape import Tape
+from neurons.formula_stage import FormulaStage
 from neurons.graph import Placed
-from neurons.layers import BatchNorm, MaxPool, Window
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Flatten,
+    Layer,
+    MaxPool,
+    Unflatten,
+    Window,
+    unknown_layer,
+)
 from neurons.layout import reshaping
 from neurons.sparse import Fan, Sparse
+
+
+@singledispatch
+def stage_for(layer: Layer, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    """Each kind of layer registers its stage, but for those that a `ResponseStage` fuses."""
+    raise unknown_layer(layer, "the CUDA back end has no kernels")
+
+
+@stage_for.register
+def _formula(layer: Activation, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    return FormulaStage(placed, setting, backend, layer)
+
+
+@stage_for.register
+def _product(layer: Dense | Conv, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    return ProductStage(placed, setting)
 
 
 class ProductStage(Stage):
@@ -40,6 +69,11 @@ class ProductStage(Stage):
 
     def _multiply(self, tape: Tape, result: Operand, x: Array, w: Array, y: Array) -> None:
         tape.multiply(Product.of(self._placed, result, len(x)), {"x": x, "w": w, "y": y})
+
+
+@stage_for.register
+def _sparse(layer: Sparse, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    return SparseStage(placed, setting, backend, layer)
 
 
 class SparseStage(Stage):
@@ -88,7 +122,7 @@ class ResponseStage(Stage):
         setting: Setting,
         zeros: Callable[..., Array],
         synapses: Stage | None,
-        function: Activation,
+        function: Layer,
     ) -> None:
         super().__init__(last, setting)
         self._bias = self._bias_gradient = self._slopes = self._winners = None
@@ -100,9 +134,9 @@ class ResponseStage(Stage):
         if isinstance(last.layer, MaxPool):
             self._geometry = self.geometry(last.layer.window)
             self._slopes, self._winners = zeros(whole), zeros(whole, np.int32)
-        elif isinstance(function, ReLU):
+        elif tuned_kind(function) is ReLU:
             self.reads_output = True  # it shows the slope, which saves writing and keeping an array
-        elif not isinstance(function, Identity):
+        elif tuned_kind(function) is not Identity:
             self._slopes = zeros(whole)
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
@@ -125,6 +159,11 @@ class ResponseStage(Stage):
             tape.add("finish_bias", dx.shape[-1], self._bias_gradient, *sums, gain)
 
 
+@stage_for.register
+def _average_pool(layer: AvgPool, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    return AvgPoolStage(placed, setting, layer.window)
+
+
 class AvgPoolStage(Stage):
     def __init__(self, placed: Placed, setting: Setting, window: Window) -> None:
         super().__init__(placed, setting)
@@ -139,6 +178,13 @@ class AvgPoolStage(Stage):
         tape.add("unpool", dx.size, dx, dy, None, None, *self._geometry)
 
 
+@stage_for.register
+def _reshape(
+    layer: Flatten | Unflatten, placed: Placed, setting: Setting, backend: Backend
+) -> Stage:
+    return FlattenStage(placed, setting)
+
+
 class FlattenStage(Stage):
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
         tape.add("transpose", y.size, y, x, *reshaping(self.input_shape, self.output_shape))
@@ -149,6 +195,11 @@ class FlattenStage(Stage):
         tape.add(
             "transpose", dx.size, dx, dy, *reversed(reshaping(self.input_shape, self.output_shape))
         )
+
+
+@stage_for.register
+def _batch_norm(layer: BatchNorm, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    return BatchNormStage(placed, setting, backend.zeros, layer)
 
 
 class BatchNormStage(Stage):
@@ -187,10 +238,18 @@ class BatchNormStage(Stage):
             return  # running statistics do not depend on x, so the tilt and the lift stay zero
         wanted = {} if gain is None else self.changes
         tape.add(
-            *("norm_feedback", self._channels, self._tilt, self._lift),
-            *(wanted.get("scale"), wanted.get("bias"), gain or 0.0),
-            *(self._slope, self._variance, self._eps),
-            *(*channel_sums(tape, dy, None, x, self._mean), x.size // self._channels),
+            "norm_feedback",
+            self._channels,
+            self._tilt,
+            self._lift,
+            wanted.get("scale"),
+            wanted.get("bias"),
+            gain or 0.0,
+            self._slope,
+            self._variance,
+            self._eps,
+            *channel_sums(tape, dy, None, x, self._mean),
+            x.size // self._channels,
         )
 
     def backward(

@@ -28,10 +28,10 @@ def update(
         _scale_to(tape, weights, parts, limit, verdict)
 
 
-def rescale(tape: Tape, weights: Array, limit: tuple[float, bool]) -> None:
+def rescale(tape: Tape, weights: Array, limit: tuple[float, bool], verdict: Array = None) -> None:
     parts = new_parts(tape, part_count(weights.size), 2)
     tape.add("spread_parts", len(parts), parts, weights, weights.size)
-    _scale_to(tape, weights, parts, limit, None)
+    _scale_to(tape, weights, parts, limit, verdict)
 
 
 def _scale_to(

@@ -16,6 +16,7 @@ from neurons.weights import Weights
 from schedules.audit.report import Finding, Perturbation
 from schedules.constraints.state import ConstraintState
 from schedules.executor import Executor, Learning
+from schedules.lasting import LastingValues
 from schedules.program import Phase, Program, Slot
 
 SAMPLES = 3
@@ -86,12 +87,23 @@ class _Bench:
         self._program, self._graph = program, constraint_state.constraints.graph
         self._changes = Weights(self._graph, weights.backend)
         learning = Learning(self._changes, lambda tape, outcome: None)
+        lasting = LastingValues(self._graph, weights.backend, program.kept)
         self._executor = Executor(
-            self._graph, program, weights, learning, constraint_state=constraint_state
+            self._graph,
+            program,
+            weights,
+            learning,
+            constraint_state=constraint_state,
+            lasting=lasting,
         )
         rng = np.random.default_rng(0)
         self._x = rng.normal(size=(SAMPLES, *self._graph.input_shape))
         self._targets = rng.uniform(size=(SAMPLES, *self._graph.output_shape))
+        # Units that are clamped cannot pass a disturbance on, so here none is.
+        self._free = {
+            slot: np.full((SAMPLES, *self._graph.shapes[slot.module]), np.nan)
+            for slot in program.given
+        }
         self._sets = [
             dict.fromkeys(slot for operation in phase.operations for slot in operation.writes)
             for phase in program.phases
@@ -105,7 +117,7 @@ class _Bench:
             return np.asarray(values + DISTURBANCE * rng.normal(size=values.shape))
 
         targets = self._targets if start else disturbed(self._targets)
-        self._executor.prepare(self._x, targets)
+        self._executor.prepare(self._program.ends(self._x, targets) | self._free)
         for index, phase in enumerate(self._program.phases):
             self._executor.tape_of(phase)()
             digests: dict[str, Any] = {}

@@ -2,43 +2,30 @@
 
 from collections.abc import Iterator
 
+from neurons.checks import PartError
 from neurons.graph import Graph
-from neurons.layers import BatchNorm, Conv, MaxPool
 from neurons.plasticity import Normalize
 from schedules.audit.report import Finding
+from schedules.audit.sharing import shared, shared_by
 from schedules.constraints.state import ConstraintState
 from schedules.program import (
     Apply,
+    Compute,
+    Evaluate,
     FeedBack,
+    Keep,
     Learn,
     Mix,
     Operation,
     Predict,
     Program,
+    Recall,
     Slot,
     Softmax,
     Total,
     Update,
+    slots_of,
 )
-
-# What uses more than one neuron or synapse of a module or projection, and what removes it.
-SHARED = {
-    "transposed weights": (
-        "errors return through the forward weights",
-        "use --feedback kolen-pollack or random",
-    ),
-    "weight transport": (
-        "the feedback weights are set from the forward ones, or the reverse",
-        "use --feedback kolen-pollack or random",
-    ),
-    "shared kernels": ("one kernel learns from every position", "use --locally-connected"),
-    "pooling's choice": ("the error goes to the winner among neighbours", "use --pool avg"),
-    "batch statistics": ("units are scaled by other samples and positions", "use --no-batch-norm"),
-    "weight normalisation": ("each weight is scaled by all the others", "use --normalize none"),
-    "softmax": ("each output's error depends on all the others", "use --loss mse"),
-    "sum over units": ("a value sums over the module's units", "use each unit's own values"),
-}
-LAYERS = {Conv: "shared kernels", MaxPool: "pooling's choice", BatchNorm: "batch statistics"}
 
 
 def findings(
@@ -50,18 +37,25 @@ def findings(
     returning = {each.out.via for each in operations if isinstance(each, FeedBack)}
     for owner in graph.owners():
         for placed in graph.layers_of(owner):
-            kinds = (kind for layer, kind in LAYERS.items() if isinstance(placed.layer, layer))
-            found += (_shared(kind, owner) for kind in kinds)
+            if kind := shared_by(placed.layer):
+                found.append(shared(kind, owner))
     for name in constraints.synapses:
         if name in returning and not constraint_state.feedback:
-            found.append(_shared("transposed weights", name))
-        if normalize:
-            found.append(_shared("weight normalisation", name))
+            found.append(shared("transposed weights", name))
+        if normalize and name not in graph.frozen:
+            found.append(shared("weight normalisation", name))
         found += _of_synapses(constraint_state, name, name in returning)
     for channel in constraints.channels():
         for operation in constraints.at_channel(channel):
             found += _within(operation, channel.message.module, channel.projection)
     return tuple(dict.fromkeys(found))
+
+
+def check_messages(program: Program, graph: Graph) -> None:
+    """Kernels check no bounds, so a program from a file must send only what fits the wiring."""
+    for operation in dict.fromkeys(program.operations()):
+        for finding in () if isinstance(operation, Compute) else _of_operation(operation, graph):
+            raise ValueError(f"{finding.place} {finding.detail}")
 
 
 def _of_operation(operation: Operation, graph: Graph) -> Iterator[Finding]:
@@ -88,7 +82,7 @@ def _within(operation: Operation, holder: str, place: str) -> Iterator[Finding]:
         if slot.module != holder:
             yield _beyond(place, f"cannot read {slot}, which another module holds")
     if isinstance(operation, Softmax | Total):
-        yield _shared("softmax" if isinstance(operation, Softmax) else "sum over units", place)
+        yield shared("softmax" if isinstance(operation, Softmax) else "sum over units", place)
 
 
 def _slots(operation: Operation) -> tuple[Slot, ...]:
@@ -98,9 +92,11 @@ def _slots(operation: Operation) -> tuple[Slot, ...]:
             return out, *(slot for _, slot in terms)
         case Apply(out, _, slots):
             return out, *slots
-        case Softmax(out, values) | Total(out, values):
-            return out, values
-    raise TypeError(f"rule: expected an operation such as slot.set(...), got {operation!r}")
+        case Softmax(out, values) | Total(out, values) | Evaluate(out, values):
+            return out, *slots_of(values)
+        case Recall(out) | Keep(out):
+            return (out,)
+    raise PartError(f"rule: expected an operation such as slot.set(...), got {operation!r}")
 
 
 def _of_synapses(
@@ -116,13 +112,9 @@ def _of_synapses(
                 origins[out] = {origin for slot in read for origin in origins.get(slot, ())}
         crossed = at.weights in origins[at.feedback] or at.feedback in origins[at.weights]
         if returning and crossed:
-            yield _shared("weight transport", name)
+            yield shared("weight transport", name)
         for operation in operations:
             yield from _within(operation, name, name)
-
-
-def _shared(kind: str, place: str) -> Finding:
-    return Finding("module", kind, place, *SHARED[kind])
 
 
 def _beyond(place: str, detail: str) -> Finding:

@@ -35,6 +35,8 @@ class Audit:
     # By module and value: the most of those phases between its being set and its last use.
     holds: Mapping[str, Mapping[str, int]] = field(repr=False)
     perturbation: Perturbation | None = None
+    # How long each value lasts that outlasts the batch: a "sequence" or the "run".
+    lasting: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def level(self) -> str:

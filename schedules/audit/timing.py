@@ -24,4 +24,6 @@ def holds(program: Program) -> dict[str, dict[str, int]]:
                     held = longest.setdefault(slot.module, {})
                     held[slot.name] = max(held.get(slot.name, 0), now - set_at[slot])
             set_at.update(dict.fromkeys(operation.writes, now))
+    for slot in program.kept:  # from the first phase to the last, and beyond
+        longest.setdefault(slot.module, {})[slot.name] = now
     return longest

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurons.graph import Graph
+from neurons.parts import Catalog, Flag
 from neurons.plasticity import Optimizer
 from schedules.inference import Inference
 from schedules.program import Compute, Slot
@@ -27,11 +28,11 @@ class Channel:
 
     @property
     def message(self) -> Slot:
-        return self.memory("message")
+        return Slot(f"{self.end} of {self.projection} {self.carries}", "message")
 
     def memory(self, name: str) -> Slot:
         """A further value for each unit. It starts each batch as zero."""
-        return Slot(f"{self.end} of {self.projection} {self.carries}", name)
+        return Slot(self.message.module, "own message" if name == "message" else name)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Synapses:
 
     @property
     def weights(self) -> Slot:
-        return self.memory("weights")
+        return Slot(self.projection, "weights")
 
     @property
     def feedback(self) -> Slot:
@@ -54,7 +55,7 @@ class Synapses:
 
     def memory(self, name: str) -> Slot:
         """A further value for each synapse. It lasts only if `memories` has made it."""
-        return Slot(self.projection, name)
+        return Slot(self.projection, "own weights" if name == "weights" else name)
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ class Constraint:
     feedback_learns: ClassVar[bool] = False  # by the optimiser, as the forward weights do
     of_the_wire: ClassVar[bool] = False  # then what it does to messages is no work for the ledger
     error_populations: ClassVar[int] = 1
+    switch: ClassVar[Flag | None] = None  # an option that turns it on, if no field's option does
+
+    @classmethod
+    def from_options(cls, **given: Any) -> Self:
+        """The constraint that a run's options ask for. Each is given under its field's name."""
+        return cls(**given)
 
     def send(self, channel: Channel) -> Iterable[Compute]:
         """Makes the message that is counted."""
@@ -114,3 +121,6 @@ class Constraint:
 
     def check(self, graph: Graph, inference: Inference) -> None:
         """Refuse, with the reason, what it cannot be combined with."""
+
+
+CONSTRAINTS: Catalog[Constraint] = Catalog("constraint", Constraint)

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from neurons.checks import number, positive, share, whole
-from schedules.constraints.base import Bundle, Constraint, Synapses
-from schedules.program import Compute
+from neurons.parts import Flag, flagged
+from schedules.constraints.base import CONSTRAINTS, Bundle, Constraint, Synapses
+from schedules.program import Compute, Slot
 from schedules.site import Site
 
 
+@CONSTRAINTS.add("dale")
 @dataclass(frozen=True)
 class Dale(Constraint):
     """A unit's outgoing weights share its sign. One that would cross zero stops there.
@@ -21,7 +23,9 @@ class Dale(Constraint):
     The first units of a module excite, the last inhibit, and any between are free. So is the input.
     """
 
-    excitatory: float = 0.8
+    excitatory: float = flagged(
+        0.8, "Dale's law, with this share of excitatory units", option="dale"
+    )
     inhibitory: float = 0.2
     order = 0
 
@@ -29,6 +33,10 @@ class Dale(Constraint):
         shares = share("dale", self.excitatory), share("Dale.inhibitory", self.inhibitory)
         if sum(shares) > 1 + 1e-9:
             raise ValueError("Dale: the two shares add to more than 1; lower one")
+
+    @classmethod
+    def from_options(cls, **given: Any) -> Self:
+        return cls(given["excitatory"], 1 - share("dale", given["excitatory"]))
 
     def memories(self, bundle: Bundle) -> Mapping[str, NDArray[Any]]:
         if bundle.from_input:
@@ -45,6 +53,7 @@ class Dale(Constraint):
             yield synapses.weights.set(synapses.weights - wrong)
 
 
+@CONSTRAINTS.add("on-off")
 @dataclass(frozen=True)
 class OnOffErrors(Constraint):
     """Each error is ON - OFF: two rates from 0 to `ceiling`, silent below `threshold`."""
@@ -52,6 +61,7 @@ class OnOffErrors(Constraint):
     threshold: float = 0.0
     ceiling: float | None = None
     error_populations = 2
+    switch = Flag("on_off", "", bool, "Keep each error as two non-negative rates.")
 
     def __post_init__(self) -> None:
         number("OnOffErrors.threshold", self.threshold, at_least=0)
@@ -59,8 +69,8 @@ class OnOffErrors(Constraint):
             positive("OnOffErrors.ceiling", self.ceiling)
 
     def after_error(self, site: Site) -> Iterator[Compute]:
-        on, off = site.memory("on"), site.memory("off")
-        yield off.set(-1 * site.error)
+        on, off = Slot(site.name, "on"), Slot(site.name, "off")
+        yield off.set(-site.error)
         for rate, drive in ((on, site.error), (off, off)):
             yield rate.apply("clip", drive, 0, self.ceiling or math.inf)
             if self.threshold:
@@ -68,11 +78,13 @@ class OnOffErrors(Constraint):
         yield site.error.set(on - off)
 
 
+@CONSTRAINTS.add("online")
 @dataclass(frozen=True)
 class Online(Constraint):
     """The weights change after at most this many samples. None allows any batch."""
 
     samples: int | None = 1
+    switch = Flag("online", "", bool, "Learn one sample at a time.")
 
     def __post_init__(self) -> None:
         if self.samples is not None:

@@ -10,9 +10,9 @@ from neurons.checks import instance
 from neurons.graph import Graph, Placed
 from schedules.constraints.base import Channel, Constraint, Synapses
 from schedules.inference import Inference
-from schedules.program import Compute, Operation, Program
-from schedules.rules import Meta
-from schedules.site import Site
+from schedules.lasting import carried_over
+from schedules.program import Compute, Learn, Operation, Program, Slot
+from schedules.site import Clock, Site
 
 ENDS: Any = tuple(product(("activity", "errors"), ("sender", "receiver"), (True, False)))
 
@@ -43,10 +43,14 @@ class Constraints:
                 f"constraints: messages are constrained at synapses, and {bare[0]} has none; "
                 "give it a Dense or a Conv, or leave the messages as they are"
             )
-        if isinstance(inference.rule, Meta) and inference.rule.learn_from == "relaxed":
+
+    def check_learning(self, program: Program) -> None:
+        lessons = (each for each in program.operations() if isinstance(each, Learn))
+        if self.change_messages and (name := next((n for e in lessons for n in e.replaced), None)):
             raise ValueError(
-                "learn_from: a synapse learns from the message that reached it, and the relaxed "
-                "state is never sent; use 'frozen', or leave the messages as they are"
+                f"learn_from: a synapse learns from the message that reached it, and what the rule "
+                f"gives {name} is never sent; let it learn from the activity, as 'frozen' does, or "
+                "leave the messages as they are"
             )
 
     def allowed(self, shortcuts: tuple[str, ...]) -> tuple[str, ...]:
@@ -66,11 +70,23 @@ class Constraints:
         return [operation for each in self.members for operation in each.constrain(synapses)]
 
     def imposed_on(self, program: Program) -> Program:
-        def rewrite(operation: Operation) -> Iterator[Operation]:
+        """The program as it runs: under the constraints, with its lasting slots carried over."""
+        if not self.members:
+            return carried_over(program)
+        clock = Clock(steps=len({phase.step for phase in program.phases} - {None}))
+
+        def followed(operation: Operation) -> Iterator[Operation]:
             yield operation
             for slot in operation.writes:
-                if slot.module in self.graph.shapes and slot == replace(slot, name="error", via=""):
+                if slot.module in self.graph.shapes and slot == Slot(slot.module, "error"):
                     for each in self.members:
-                        yield from each.after_error(Site(self.graph, slot.module))
+                        yield from each.after_error(Site(self.graph, slot.module, clock))
 
-        return program.rewritten(rewrite) if self.members else program
+        phases = []
+        for phase in program.phases:
+            if phase.step is not None or phase.kind == "learning":
+                clock.step = clock.steps if phase.step is None else phase.step
+            if operations := tuple(new for old in phase.operations for new in followed(old)):
+                phases.append(phase._replace(operations=operations))
+        timed = program.timed or clock.was_read
+        return carried_over(replace(program, phases=tuple(phases), timed=timed))

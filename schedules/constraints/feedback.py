@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from neurons.checks import number, share
 from neurons.plasticity import Optimizer
-from schedules.constraints.base import FEEDBACK, Bundle, Constraint, Synapses
+from schedules.constraints.base import CONSTRAINTS, FEEDBACK, Bundle, Constraint, Synapses
 from schedules.program import Compute
 
 
@@ -34,6 +34,7 @@ def _random(bundle: Bundle) -> NDArray[Any]:
     return drawn
 
 
+@CONSTRAINTS.add("random")
 @dataclass(frozen=True)
 class RandomFeedback(Feedback):
     """B is random, and never changes (Lillicrap et al. 2016)."""
@@ -48,6 +49,7 @@ class RandomFeedback(Feedback):
             yield synapses.feedback.set(own + (1 - self.strength) * synapses.weights)
 
 
+@CONSTRAINTS.add("sign-symmetric")
 @dataclass(frozen=True)
 class SignSymmetric(Feedback):
     """B has the signs of W, and one size: the mean size of a new weight (Liao et al. 2016)."""
@@ -61,6 +63,7 @@ class SignSymmetric(Feedback):
         yield synapses.feedback.set(size * sign + (1 - self.strength) * synapses.weights)
 
 
+@CONSTRAINTS.add("kolen-pollack")
 @dataclass(frozen=True)
 class KolenPollack(Feedback):
     """B starts at random and learns as W does. Both decay, so their difference dies away.
@@ -85,9 +88,4 @@ class KolenPollack(Feedback):
         return replace(chosen, weight_decay=chosen.weight_decay + more)
 
 
-FEEDBACKS: dict[str, type[Feedback] | None] = {
-    "transpose": None,
-    "random": RandomFeedback,
-    "sign-symmetric": SignSymmetric,
-    "kolen-pollack": KolenPollack,
-}
+FEEDBACKS = ("transpose", *(n for n, kind in CONSTRAINTS.items() if issubclass(kind, Feedback)))

@@ -2,36 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, Self
 
 from neurons.checks import number, whole
 from neurons.graph import Graph
-from schedules.constraints.base import Channel, Constraint
+from neurons.parts import flagged
+from schedules.constraints.base import CONSTRAINTS, Channel, Constraint
 from schedules.inference import Inference
 from schedules.program import Compute
 
 
-@dataclass(frozen=True)
-class Noise(Constraint):
-    """Each value arrives multiplied by 1 + spread * N(0, 1). What is not sent cannot be noisy."""
-
-    spread: float = 0.1
-    order, of_the_wire = 8, True
-
-    def __post_init__(self) -> None:
-        number("noise", self.spread, at_least=0)
-
-    def receive(self, channel: Channel) -> Iterator[Compute]:
-        noise, message = channel.memory("noise"), channel.message
-        yield noise.apply("gaussian")
-        yield noise.apply("product", noise, message)
-        yield message.set(message + self.spread * noise)
-
-
+@CONSTRAINTS.add("message-loss")
 @dataclass(frozen=True)
 class MessageLoss(Constraint):
     """Each value is lost with this probability, and then counts as zero. It was still sent."""
 
-    probability: float = 0.1
+    probability: float = flagged(
+        0.1, "Probability that a value is lost on its way", option="message_loss"
+    )
     order, of_the_wire = 8, True
 
     def __post_init__(self) -> None:
@@ -45,6 +33,25 @@ class MessageLoss(Constraint):
         yield channel.message.apply("product", channel.message, arrives)
 
 
+@CONSTRAINTS.add("noise")
+@dataclass(frozen=True)
+class Noise(Constraint):
+    """Each value arrives multiplied by 1 + spread * N(0, 1). What is not sent cannot be noisy."""
+
+    spread: float = flagged(0.1, "Noise in a message, as a share of its size", option="noise")
+    order, of_the_wire = 8, True
+
+    def __post_init__(self) -> None:
+        number("noise", self.spread, at_least=0)
+
+    def receive(self, channel: Channel) -> Iterator[Compute]:
+        noise, message = channel.memory("noise"), channel.message
+        yield noise.apply("gaussian")
+        yield noise.apply("product", noise, message)
+        yield message.set(message + self.spread * noise)
+
+
+@CONSTRAINTS.add("delay")
 @dataclass(frozen=True)
 class Delay(Constraint):
     """The synapses get what was sent this many messages ago.
@@ -52,7 +59,7 @@ class Delay(Constraint):
     The first activity has had time to arrive, since a pass waits for it. Errors start as zero.
     """
 
-    messages: int = 1
+    messages: int = flagged(1, "Deliver each message this many messages late", option="delay")
     order, of_the_wire = 2, True
 
     def __post_init__(self) -> None:
@@ -74,6 +81,7 @@ class Delay(Constraint):
             )
 
 
+@CONSTRAINTS.add("send-on-delta")
 @dataclass(frozen=True)
 class SendOnDelta(Constraint):
     """A unit sends only its change since it last sent, once that reaches the threshold.
@@ -81,13 +89,22 @@ class SendOnDelta(Constraint):
     The receiver keeps the sum. Errors are far smaller than activity, so each has its threshold.
     """
 
-    activity: float = 0.02
-    errors: float = 0.002
+    activity: float = flagged(
+        0.02, "Send only changes of activity that are this large", option="delta"
+    )
+    errors: float = flagged(
+        0.002, "The same for errors. The default is delta / 10", option="delta_errors"
+    )
     order = 3
 
     def __post_init__(self) -> None:
         number("delta", self.activity, at_least=0)
         number("delta_errors", self.errors, at_least=0)
+
+    @classmethod
+    def from_options(cls, **given: Any) -> Self:
+        activity = given.get("activity", 0.0)
+        return cls(activity, given.get("errors", activity / 10))
 
     def send(self, channel: Channel) -> Iterator[Compute]:
         message, sent = channel.message, channel.memory("sent")

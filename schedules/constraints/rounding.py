@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from neurons.checks import flag, number, positive, whole
-from schedules.constraints.base import Channel, Constraint, Synapses
+from neurons.parts import flagged
+from schedules.constraints.base import CONSTRAINTS, Channel, Constraint, Synapses
 from schedules.program import Compute, Slot
 
 
@@ -36,10 +37,12 @@ class _FewBits(Constraint):
         yield values.set(span / levels * values)
 
 
+@CONSTRAINTS.add("few-bit-messages")
 @dataclass(frozen=True)
 class FewBitMessages(_FewBits):
     """`activity` and `errors` are the largest sizes. A fitted scale would not be local."""
 
+    bits: int | None = flagged(8, "Round messages to this many bits", option="message_bits")
     activity: float = 4.0
     errors: float = 1.0
 
@@ -56,10 +59,12 @@ class FewBitMessages(_FewBits):
         return self.bits or bits
 
 
+@CONSTRAINTS.add("few-bit-weights")
 @dataclass(frozen=True)
 class FewBitWeights(_FewBits):
     """Rounded after each update, with no finer copy. The largest is `span` / sqrt(fan-in)."""
 
+    bits: int | None = flagged(8, "Round weights to this many bits", option="weight_bits")
     span: float = 4.0
 
     def __post_init__(self) -> None:

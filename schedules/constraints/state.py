@@ -50,7 +50,8 @@ class ConstraintState:
     ) -> None:
         """Constrain every projection. Given a verdict, nothing changes unless it is 0."""
         for projection in self.constraints.synapses if self.constraints.members else ():
-            self._constrain(tape, recorder, self.synapses(projection, first), verdict)
+            if projection not in self.constraints.graph.frozen:
+                self._constrain(tape, recorder, self.synapses(projection, first), verdict)
 
     def _constrain(
         self, tape: Tape, recorder: ComputeRecorder, at: Synapses, verdict: Array

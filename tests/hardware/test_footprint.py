@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import localpc
-from hardware.footprint import Footprint, compartments, footprint
+from hardware.counting.footprint import Footprint, compartments, footprint
 from localpc import Conv, Dense
 
 

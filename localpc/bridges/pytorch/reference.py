@@ -4,89 +4,65 @@ It takes from the engine only descriptions: the wiring, the settings, and which 
 moves in each phase. It runs no program and none of the engine's arithmetic.
 """
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from localpc.bridges.pytorch.exporting import ATTRIBUTES, MaskedLinear, TorchGraph
+from localpc.bridges.pytorch.twin import SYNAPSES, Twin, Values, predicting, statistics_kept
 from localpc.training.trainer import Trainer
-from neurons.plasticity import SGD, AdamW
 from schedules.inference import PASSES, Inference
 from schedules.losses import CrossEntropy, SquaredError
 from schedules.rules import IPC, PC, Backprop, Meta, Nudge
-from schedules.sweeps import Wave
 
-Values: TypeAlias = dict[str, Tensor]
-SYNAPSES = nn.Linear, nn.Conv2d, MaskedLinear
+WITH_EQUATIONS = (PC, IPC, Nudge, Meta, Backprop, CrossEntropy, SquaredError)
 
 
-class _WindowProduct(nn.Conv2d):
-    """A convolution in which equal windows give equal bits.
-
-    Torch's own rounds differently at a few positions. On flat images that breaks a max pool's
-    ties, and standard PC then moves other units.
-    """
-
-    def forward(self, input: Tensor) -> Tensor:
-        padded = nn.functional.pad(input, self._reversed_padding_repeated_twice)
-        (tall, wide), (down, across) = self.kernel_size, self.stride
-        windows = padded.unfold(2, tall, down).unfold(3, wide, across).permute(0, 2, 3, 1, 4, 5)
-        rows = windows.reshape(-1, self.weight[0].numel())
-        whole = nn.functional.pad(rows, (0, 0, 0, -len(rows) % 192))  # BLAS has no ragged edge
-        outputs = nn.functional.linear(whole, self.weight.flatten(1), self.bias)[: len(rows)]
-        return outputs.reshape(*windows.shape[:3], -1).permute(0, 3, 1, 2).contiguous()
+def has_equations(trainer: Trainer) -> bool:
+    parts = trainer.inference.rule, trainer.loss
+    return all(type(part) in WITH_EQUATIONS for part in parts) and not trainer.constraints
 
 
-class Reference:
-    """Starts from a copy of the trainer's weights and settings, and a fresh optimiser."""
+class Reference(Twin):
+    about = "each rule's energy, differentiated by autograd"
 
     def __init__(self, trainer: Trainer, dtype: str = "float64") -> None:
-        self.dtype: torch.dtype = getattr(torch, dtype)
-        self.graph, self.inference = trainer.net.graph, trainer.inference
-        self.loss, self.normalize, self.labels = trainer.loss, trainer.normalize, trainer.labels
-        known = (PC, IPC, Nudge, Meta, Backprop, CrossEntropy, SquaredError, SGD, AdamW)
-        for part in (self.inference.rule, self.loss, trainer.optimizer):
-            if type(part) not in known:
+        for part in (trainer.inference.rule, trainer.loss):
+            if type(part) not in WITH_EQUATIONS:
                 raise TypeError(f"Reference: it has no equations for {type(part).__name__}")
         if trainer.constraints:
             name = type(trainer.constraints[0]).__name__
             raise ValueError(f"Reference: {name} follows no energy, so autograd cannot check it")
-        if self.inference.start == "noise":
+        if trainer.inference.start == "noise":
             raise ValueError("start: the reference cannot draw the engine's noise; use 'zeros'")
-        self.model = TorchGraph(trainer.net).to(self.dtype)
-        for layer in self.model.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.__class__ = _WindowProduct
-        self.parameters = list(self.model.parameters())
-        make = torch.optim.SGD if isinstance(trainer.optimizer, SGD) else torch.optim.AdamW
-        self.optimizer = make(self.parameters, **vars(trainer.optimizer))
-        self._updates, self._rule_of_batch = 0, trainer.rule_of_batch
+        super().__init__(trainer, dtype)
+        self.inference, self.loss = trainer.inference, trainer.loss
+        self._rule_of_batch = trainer.rule_of_batch
 
     def gradients(self, x: ArrayLike, y: ArrayLike | None = None) -> list[NDArray[Any]]:
-        return [gradient.numpy() for gradient in self._gradients(self._clamped(x, y))]
+        return self._as_arrays(self._gradients(self._clamped(x, y)))
 
     def step(self, x: ArrayLike, y: ArrayLike | None = None) -> None:
         clamped = self._clamped(x, y)
-        if not self._updates:
+        if not self._batches:
             self._normalize()
         with torch.no_grad():
             self._track_statistics(clamped)
         self._update(self._gradients(clamped, learning=True))
-        self._updates += 1
+        self._batches += 1
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
         graph, given = self.graph, self.inference.query_steps
         steps = self.inference.steps if given is None else given
         if graph.recurrent:
             return self.query({graph.input: x}, steps=steps)[graph.output]
-        with _predicting(self.model), torch.no_grad():
-            outputs: NDArray[Any] = self.model(torch.tensor(x, dtype=self.dtype)).numpy()
+        with predicting(self.model), torch.no_grad():
+            z = self._start(self._clamped(x), replace(self.inference, start="forward"), {})
+            outputs: NDArray[Any] = self.model.prediction(graph.output, z).numpy()
         return outputs
 
     def query(
@@ -97,35 +73,16 @@ class Reference:
             {name: torch.tensor(values, dtype=self.dtype) for name, values in given.items()}
             for given in (clamp, initial or {})
         )
+        clamped = self._fixed_clamps(len(next(iter((clamped | starts).values())))) | clamped
         inference = replace(self.inference.for_queries(self.graph), steps=steps)
-        with _predicting(self.model):
+        with predicting(self.model):
             z = self._settle(clamped, inference, starts)
             if self.graph.output not in z:
                 z[self.graph.output] = self.model.prediction(self.graph.output, z)
         return {name: z[name].detach().numpy() for name in self.graph.shapes}
 
-    def state(self) -> dict[str, NDArray[Any]]:
-        """Under the names of `Network.state`."""
-        return {
-            placed.key(role): getattr(layer, ATTRIBUTES[role]).detach().numpy().copy()
-            for owner in self.graph.owners()
-            for placed, layer in zip(
-                self.graph.layers_of(owner), self.model.part(owner), strict=True
-            )
-            for role in placed.arrays
-        }
-
-    def _clamped(self, x: ArrayLike, y: ArrayLike | None) -> Values:
-        clamped = {self.graph.input: torch.tensor(x, dtype=self.dtype)}
-        if self.labels:
-            targets = torch.tensor(y)
-            if targets.ndim == 1:
-                targets = nn.functional.one_hot(targets.long(), self.graph.output_shape[0])
-            clamped[self.graph.output] = targets.to(self.dtype)
-        return clamped
-
     def _gradients(self, clamped: Values, learning: bool = False) -> tuple[Tensor, ...]:
-        rule, output = self._rule_of_batch(self._updates), self.graph.output
+        rule, output = self._rule_of_batch(self._batches), self.graph.output
         x, scale = clamped[self.graph.input], 1.0
 
         def slopes(energy: Tensor) -> tuple[Tensor, ...]:
@@ -135,7 +92,7 @@ class Reference:
         def learn(z: Values) -> None:
             self._update(slopes(self._energy(z)))
 
-        with _statistics_kept(self.model):
+        with statistics_kept(self.model):
             if isinstance(rule, Backprop):
                 return slopes(self._output_energy(self.model(x), clamped[output]))
             if isinstance(rule, Meta):
@@ -147,12 +104,6 @@ class Reference:
                 clamped = clamped | {output: c + scale * (clamped[output] - c)}
             between = learn if learning and isinstance(rule, IPC) else None
             return slopes(self._energy(self._settle(clamped, self.inference, {}, between)))
-
-    def _update(self, gradients: tuple[Tensor, ...]) -> None:
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            parameter.grad = gradient
-        self.optimizer.step()
-        self._normalize()
 
     def _start(self, clamped: Values, inference: Inference, starts: Values) -> Values:
         """A free output that nothing reads has no state: it is its prediction."""
@@ -209,7 +160,7 @@ class Reference:
         graph = self.graph
         c = {n: v.detach().requires_grad_() for n, v in self.model.feed_forward(x).items()}
         precision = {module.name: module.precision for module in graph.modules}
-        wave = isinstance(self.inference.schedule, Wave)
+        wave = self.inference.schedule.one_pass
         f = {name: self.model.prediction(name, c) for name in (*graph.hidden, graph.output)}
 
         def linearised(e: Values) -> Tensor:
@@ -276,40 +227,12 @@ class Reference:
 
     def _track_statistics(self, clamped: Values) -> None:
         """Batch norm remembers the predictions that inference starts from, once."""
-        with _statistics_kept(self.model):
+        with statistics_kept(self.model):
             start = self._start(clamped, self.inference, {})
-        for name in self.graph.predicted:
-            self.model.prediction(name, start)
-
-    def _normalize(self) -> None:
-        for layer in self.model.modules():
-            if self.normalize and isinstance(layer, SYNAPSES):
-                weight = layer.weight.data
-                sides = len(weight), weight[0].numel()
-                if isinstance(layer, MaskedLinear):  # the mean fan-out and fan-in
-                    sides = len(weight) / layer.shape[1], len(weight) / layer.shape[0]
-                if weight.max() > weight.min():
-                    edge = sum(map(math.sqrt, sides))
-                    factor = self.normalize.scale / (edge * float(weight.std(correction=0)))
-                    weight *= min(factor, 1.0) if self.normalize.clip else factor
-
-
-@contextmanager
-def _predicting(model: nn.Module) -> Iterator[None]:
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train()
+        with statistics_kept(self._frozen_parts()):
+            for name in self.graph.predicted:
+                self.model.prediction(name, start)
 
 
 def _half_square(error: Tensor) -> Tensor:
     return error.square().sum() / 2
-
-
-@contextmanager
-def _statistics_kept(model: nn.Module) -> Iterator[None]:
-    saved = [buffer.clone() for buffer in model.buffers()]
-    yield
-    for buffer, before in zip(model.buffers(), saved, strict=True):
-        buffer.data = before

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from localpc.bridges.pytorch.reference import Reference
+from localpc.bridges.pytorch.interpreter import Interpreter
+from localpc.bridges.pytorch.reference import Reference, has_equations
+from localpc.bridges.pytorch.twin import Twin
 from localpc.training.trainer import Trainer
 
 TOLERANCE = {"float64": 1e-9, "float32": 1e-2, "tf32": 1e-2, "bf16": 1e-1}
@@ -39,6 +41,7 @@ class Validation:
     comparisons: list[Comparison]
     tolerance: float
     computed_on: str
+    reference: str  # what torch computed
 
     @property
     def max_relative_error(self) -> float:
@@ -60,11 +63,14 @@ class Validation:
 def compare(trainer: Trainer, batches: Iterable[Batch]) -> Validation:
     """Trains a trainer that has not yet stepped, and the reference beside it, on `batches`."""
     batches, dtype = list(batches), trainer.net.dtype
-    reference, twin = Reference(trainer), Reference(trainer, dtype.name)
+    kind = Reference if has_equations(trainer) else Interpreter
+    reference, twin = kind(trainer), kind(trainer, dtype.name)
     names, floor = trainer.net.weights.learned, FLOOR[dtype.name]
     ours, exact = _results(trainer, names, batches), _results(reference, names, batches)
     tolerance = TOLERANCE.get(trainer.precision, TOLERANCE[dtype.name])
-    result = Validation(_differences(ours, exact, floor), tolerance, trainer.computes_on)
+    result = Validation(
+        _differences(ours, exact, floor), tolerance, trainer.computes_on, kind.about
+    )
     if result.passed:
         return result
 
@@ -82,7 +88,7 @@ def compare(trainer: Trainer, batches: Iterable[Batch]) -> Validation:
     return replace(result, comparisons=[replace(found, rounding=own.error) for found, own in pairs])
 
 
-def _results(side: Trainer | Reference, names: list[str], batches: list[Batch]) -> Results:
+def _results(side: Trainer | Twin, names: list[str], batches: list[Batch]) -> Results:
     results = {
         f"gradients of batch {index + 1}": dict(zip(names, side.gradients(x, y), strict=True))
         for index, (x, y) in enumerate(batches)

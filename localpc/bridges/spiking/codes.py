@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from localpc.training.choices import named
 from neurons.checks import number, positive, set_fields, whole
+from neurons.parts import Catalog
 
 # For a sample. From 10,000, Brian2 rounds a sample's first tick to the end of the one before.
 MOST_TICKS = 5_000
@@ -14,11 +14,16 @@ class Code:
     patience = 0  # ticks to wait for spikes to catch up: after the forward pass, and its errors
 
 
+CODES: Catalog[Code] = Catalog("code", Code)
+
+
+@CODES.add("rate")
 @dataclass(frozen=True)
 class Rate(Code):
     """No spikes: synapses read exact values at every tick."""
 
 
+@CODES.add("graded")
 @dataclass(frozen=True)
 class Graded(Code):
     """Send-on-delta: once a value has changed by more than its threshold, a spike carries it."""
@@ -31,6 +36,7 @@ class Graded(Code):
             set_fields(self, **{name: number(name, getattr(self, name), at_least=0)})
 
 
+@CODES.add("ternary")
 @dataclass(frozen=True)
 class Ternary(Code):
     """A spike carries only a sign, and stands for twice the threshold. A neuron fires once a tick.
@@ -49,12 +55,9 @@ class Ternary(Code):
         number("patience", self.patience, below=MOST_TICKS)
 
 
-CODES: dict[str, type[Code]] = {"graded": Graded, "ternary": Ternary, "rate": Rate}
-
-
 def choose_code(code: str | Code, **settings: Any) -> Code:
     """The code, with each of `settings` that is not None replaced."""
-    chosen: Any = named("code", code, CODES, Code)
+    chosen: Any = CODES.made(code)
     kind = type(chosen)
     if kind not in CODES.values():
         raise TypeError(f"code: there are no Brian2 equations for {kind.__name__}")

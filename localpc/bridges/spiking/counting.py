@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from hardware.counting import tariff
 from hardware.counting.itemize import itemize
+from hardware.counting.layer_work import work_of
 from hardware.counting.ledger import UPDATE, Counts, Item, Ledger, Round, Work, added
 from hardware.counting.meter import Traffic, learning, transmission
 from localpc.bridges.spiking.codes import Code, Ternary
@@ -118,8 +119,8 @@ class Tally:
             each = added(self._unit_work(module)).times(math.prod(shape))
             layers = [*graph.layers_of(module)] if module != graph.input else []
             layers += [dense_of(graph, p.name) for p in graph.incoming(module)]
-            work = [tariff.layer_forward(placed, self._learns) for placed in layers]
-            work += map(tariff.layer_backward, layers if self._learns else ())
+            work = [work_of(placed).forward for placed in layers]
+            work += (work_of(placed).backward for placed in layers if self._learns)
             yield Item(phase, module, "integrate"), added([each, *work])
 
     def _unit_work(self, module: str) -> Iterator[Counts]:

@@ -3,16 +3,15 @@
 from dataclasses import fields
 from typing import Any
 
-from localpc.experiments.options.data import DataOptions
+from localpc.experiments.options.declared import DataOptions, options_of
 from localpc.experiments.options.options import UNSET, Options, options_from
+from neurons.plasticity import OPTIMIZERS
+from schedules.sweeps import SCHEDULES
 
-TAKEN = (
-    *(option.name for option in fields(DataOptions)),
-    *("model", "activation", "connections", "dtype"),
-    *("rule", "schedule", "steps", "rate", "block_size", "repeats"),
-    *("optimizer", "lr", "weight_decay", "momentum", "eps", "lr_schedule", "warmup"),
-    *("epochs", "seed"),
-)
+TAKEN = {option.name for option in fields(DataOptions)}
+TAKEN |= {"model", "activation", "connections", "dtype", "epochs", "seed"}
+TAKEN |= {"rule", "schedule", "steps", "rate", *options_of(SCHEDULES)}
+TAKEN |= {"optimizer", "lr_schedule", "warmup", *options_of(OPTIMIZERS)}
 DEFAULTS: dict[str, Any] = {
     "model": "mlp:64,32",
     "optimizer": "sgd",

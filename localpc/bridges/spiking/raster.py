@@ -18,7 +18,7 @@ def draw(recorded: list[Spikes], samples: int, ticks: int, forward: int) -> Figu
     activity = [each for each in recorded if each.kind == "activity"]
     errors = [each for each in recorded if each.kind == "errors"]
     populations = activity + errors[::-1]
-    spikes = sum(len(each.ticks) for each in populations)
+    fired = sum(len(each.ticks) for each in populations)
     heights = [np.clip(each.size / 40, 0.6, 2) for each in populations]
     figure = Figure(figsize=(10, 1.4 + sum(heights)), layout="constrained")
     rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
@@ -36,7 +36,7 @@ def draw(recorded: list[Spikes], samples: int, ticks: int, forward: int) -> Figu
     rows[-1].set(xlim=(-0.5, samples * ticks - 0.5), xlabel="tick")
     rows[-1].xaxis.get_major_locator().set_params(integer=True)
     figure.align_ylabels()
-    figure.suptitle(f"{spikes:,} spikes for {samples:,} sample{'s' * (samples > 1)}, by neuron")
+    figure.suptitle(f"{fired:,} spikes for {samples:,} sample{'s' * (samples > 1)}, by neuron")
     legend = [
         Line2D([], [], color=RISE, marker=".", ls="", label="the value rose"),
         Line2D([], [], color=FALL, marker=".", ls="", label="the value fell"),

@@ -17,8 +17,7 @@ from schedules.sweeps import Alternating, Blocked, Jacobi, TopDown, Wave
 MOST_SYNAPSES = 10_000_000  # Brian2 keeps several arrays with an entry for each
 SCHEDULES = (Blocked, Jacobi, TopDown, Alternating, Wave)
 OPTIMIZER_SETTINGS = ("lr", "weight_decay", "momentum", "betas", "eps")
-# What a trainer holds that decides how its results are computed, and not what they are.
-HOW = ("net", "locality", "seed", "device", "precision", "shortcuts", "shortened")
+SETUP = ("inference", "loss", "optimizer", "normalize", "seed")  # what a circuit reads of a trainer
 
 
 def check_supported(trainer: Trainer) -> None:
@@ -47,7 +46,12 @@ def check_supported(trainer: Trainer) -> None:
             "normalize: in a circuit, a synapse cannot see the spread of all the other weights; "
             "pass normalize=None"
         )
-    _check_nothing_else(trainer)
+    for setting in fields(trainer.setup):
+        if setting.name not in SETUP and getattr(trainer.setup, setting.name) != setting.default:
+            raise ValueError(
+                f"{setting.name}: there are no Brian2 equations for this setting; make the trainer "
+                "from only its rule, schedule, steps, rate, loss, normalize and optimizer"
+            )
 
 
 def dense_of(graph: Graph, projection: str) -> Placed:
@@ -57,26 +61,6 @@ def dense_of(graph: Graph, projection: str) -> Placed:
 def activation_of(graph: Graph, module: str) -> Activation:
     layers = (placed.layer for placed in graph.layers_of(module))
     return next((layer for layer in layers if isinstance(layer, Activation)), Identity())
-
-
-def _check_nothing_else(trainer: Trainer) -> None:
-    """The trainer must equal one that is made from only what a circuit reads."""
-    settling = trainer.inference
-    plain = Trainer(
-        *(trainer.net.copy(), settling.rule, settling.schedule, settling.steps, settling.rate),
-        loss="mse",
-        device="cpu",
-        normalize=None,
-        optimizer=trainer.optimizer,
-        shortcuts=False,
-    )
-    # A program differs because a setting does, and that is the one to name.
-    for name in sorted(vars(plain), key=lambda name: name == "program"):
-        if name[0] != "_" and name not in HOW and getattr(trainer, name) != getattr(plain, name):
-            raise ValueError(
-                f"{name}: there are no Brian2 equations for this setting; make the trainer "
-                "from only its rule, schedule, steps, rate, loss, normalize and optimizer"
-            )
 
 
 def _check_graph(graph: Graph) -> None:

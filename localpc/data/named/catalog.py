@@ -14,11 +14,20 @@ from localpc.data.named.downloads import Download
 from localpc.data.named.idx import IDX_FILES, read_idx
 from localpc.data.named.layouts import Layout, find
 from localpc.data.named.tiny_imagenet import ANNOTATIONS, IDS, read_tiny_imagenet
+from neurons.checks import set_fields
 
 DIGITS = tuple("0123456789")
 CLOTHES = (
-    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
-    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
 )
 
 

@@ -1,7 +1,7 @@
 """One network under several rules and schedules, counted on real samples and priced on chips."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from functools import reduce
 from operator import add
 from pathlib import Path
@@ -16,14 +16,20 @@ from localpc.data.feeding import Feed
 from localpc.experiments.costs.curves import energy_curve
 from localpc.experiments.costs.entries import Cost, Counted
 from localpc.experiments.costs.report import CostReport
-from localpc.experiments.options.constraints import ConstraintOptions
 from localpc.experiments.options.options import Options, options_from
-from localpc.experiments.options.variants import SETTINGS_OF, listed, option_variants, unset
+from localpc.experiments.options.variants import (
+    CONSTRAINING,
+    listed,
+    option_variants,
+    unset,
+    without,
+)
 from localpc.experiments.runs import Run, load
 from localpc.model.network import Network
 from localpc.training.epochs import training_batches
+from localpc.user_code import UntrustedCodeError
 from neurons.checks import whole
-from schedules.sweeps import Wave
+from schedules.sweeps import SCHEDULES
 
 SAMPLES = 32  # counted unless more are asked for, and the most that are held at once
 
@@ -37,6 +43,7 @@ def cost(
     chip: Chips = DEFAULT_CHIP,
     samples: int = SAMPLES,
     beside: Sequence[Saved] = (),
+    trust_code: bool = False,
     **options: Any,
 ) -> CostReport:
     """What `localpc cost` does, for a run or for the options of `train`.
@@ -46,14 +53,16 @@ def cost(
     """
     chips = chosen_chips(chip)
     whole("samples", samples)
-    saved = None if run is None else _opened(run)
+    saved = None if run is None else _opened(run, trust_code)
     counted_runs = [(other, _opened(other)) for other in listed(beside, may_be_empty=True)]
     if saved and saved.counted:
         counted_runs.insert(0, (run, saved))
     curves = [energy_curve(r, c, _name(given, r)) for given, r in counted_runs for c in chips]
 
+    graph = saved.net.graph if saved else None
     variants, skipped = _possible(
-        option_variants(saved, options), lambda v: options_from(v).resolved()
+        option_variants(saved.options if saved else None, options),
+        lambda variant: options_from(variant).resolved(graph),
     )
     first = next(iter(variants.values()))
     data = first.load_data()
@@ -61,12 +70,12 @@ def cost(
     variants, refused = _possible(variants, lambda variant: _checked_on(net, variant))
     chosen, left_out = list(variants.values()), skipped + refused
     if not net.graph.recurrent and all(variant.rule != "backprop" for variant in chosen):
-        plain = unset([*SETTINGS_OF["rule"], *(o.name for o in fields(ConstraintOptions))])
-        chosen.append(replace(first, rule="backprop", **plain).resolved())
+        plain = without(asdict(first), ["rule"], constraints=True) | unset([*CONSTRAINING, "clamp"])
+        chosen.append(options_from(plain | {"rule": "backprop"}).resolved(net.graph))
         left_out = [reason for reason in left_out if not reason.startswith("backprop")]
     counts: dict[str, Counted] = {}
     for variant in chosen:
-        counted = _count(variant, net, data, samples)
+        counted = _count(variant, net, data, samples, saved)
         counts.setdefault(counted.label, counted)  # backprop is the same on every schedule
     costs = [
         Cost(c, estimate(c.training, each, c.options.batch_size), estimate(c.prediction, each))
@@ -80,8 +89,8 @@ def chosen_chips(chip: Chips) -> list[Chip]:
     return [load_chip(each) for each in listed(known_chips() if chip == "all" else chip)]
 
 
-def _opened(run: Saved) -> Run:
-    return run if isinstance(run, Run) else load(run)
+def _opened(run: Saved, trust_code: bool = False) -> Run:
+    return run if isinstance(run, Run) else load(run, trust_code=trust_code)
 
 
 def _name(given: Saved, run: Run) -> str:
@@ -96,6 +105,8 @@ def _possible(
     for name, variant in variants.items():
         try:
             passed[name] = attempt(variant)
+        except UntrustedCodeError:
+            raise
         except ValueError as error:
             refusals[name] = error
     if not passed:
@@ -108,19 +119,20 @@ def _checked_on(net: Network, variant: Options) -> Options:
     return variant
 
 
-def _count(options: Any, net: Network, data: Dataset, samples: int) -> Counted:
+def _count(options: Any, net: Network, data: Dataset, samples: int, saved: Run | None) -> Counted:
     trainer, rng = options.trainer(net), np.random.default_rng(options.seed)
+    if saved:
+        saved.carry_over(trainer, prefixes=["run."])
     chosen = data.train[rng.permutation(len(data.train))[:samples]]
     feed = Feed(chosen, data.standardize, "cpu", net.dtype, options.augmentation())
     batches = list(training_batches(net, feed, min(options.batch_size, SAMPLES), rng))
-    one_pass = isinstance(trainer.inference.schedule, Wave)
+    options = replace(
+        options, steps=trainer.inference.steps, batch_size=min(options.batch_size, len(data.train))
+    )
+    if SCHEDULES.name_of(trainer.inference.schedule) == "wave":  # as backprop's always is
+        options = options_from(without(asdict(options), ["schedule"], False) | {"schedule": "wave"})
     return Counted(
-        replace(
-            options,
-            **{"schedule": "wave", **unset(SETTINGS_OF["schedule"])} if one_pass else {},
-            steps=trainer.inference.steps,
-            batch_size=min(options.batch_size, len(data.train)),
-        ),
+        options,
         training=reduce(add, (trainer.count(x, y) for x, y in batches)),
         prediction=reduce(add, (trainer.count(x) for x, _ in batches)),
     )

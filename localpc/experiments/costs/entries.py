@@ -5,13 +5,13 @@ from typing import Any
 
 from hardware.counting.ledger import Ledger
 from hardware.pricing.estimate import Estimate
+from localpc.experiments.options.declared import options_of
 from localpc.experiments.options.options import Options
+from schedules.sweeps import SCHEDULES
 
 TASKS = ("training", "prediction")
-SETTINGS = (
-    *("model", "data", "rule", "schedule", "steps", "block_size", "repeats"),
-    *("optimizer", "normalize", "batch_size"),
-)
+SETTINGS = ("model", "data", "rule", "schedule", "steps", *options_of(SCHEDULES))
+SETTINGS += ("optimizer", "normalize", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,9 @@ class Counted:
         if o.rule == "backprop":
             return o.rule
         label = f"{o.rule}, {o.schedule}" + f" x{o.steps}" * (o.schedule != "wave")
-        unusual = (name for name in ("block_size", "repeats") if getattr(o, name) not in (None, 1))
-        return ", ".join([label, *(f"{name} {getattr(o, name)}" for name in unusual)])
+        unusual = (name for name in options_of(SCHEDULES) if getattr(o, name) not in (None, 1))
+        own = (entry for entry in o.set if entry.startswith(("rule.", "schedule.")))
+        return ", ".join([label, *(f"{name} {getattr(o, name)}" for name in unusual), *own])
 
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self.options, name) for name in SETTINGS}

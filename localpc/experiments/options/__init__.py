@@ -1,1 +1,1 @@
-"""The parts of `Options`, and the ways from what users name to the objects that run."""
+"""The options of a run: what they are, their defaults, and what is built from them."""

@@ -1,208 +1,109 @@
-"""The options of a run. Python and the command line both take them from this one list."""
+"""The options of a run, and the ways to make them: from a user's arguments, or from a record."""
 
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
-from types import NoneType
-from typing import Any, get_args
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
-import numpy as np
-
-from localpc.data.dataset import Dataset
-from localpc.experiments.options.constraints import ConstraintOptions
-from localpc.experiments.options.data import DataOptions
-from localpc.experiments.options.model import ModelOptions
-from localpc.model.building import sketch
-from localpc.model.devices import DEVICES, PRECISIONS, ROUTES, choose_device
+from localpc.data.dataset import Augment, Dataset
+from localpc.data.loading import Source
+from localpc.experiments.options import building, defaults
+from localpc.experiments.options.choosing import activation_of, spelled_out
+from localpc.experiments.options.declared import Declared, is_code
+from localpc.experiments.options.notation import assignment
 from localpc.model.network import Network
-from localpc.training.choices import choose_normalize, choose_optimizer, option
-from localpc.training.learning_rates import DECAYS, LrSchedule
 from localpc.training.trainer import Trainer
-from neurons.checks import one_of, set_fields, whole
-from neurons.plasticity import OPTIMIZERS, Normalize, Optimizer
-from schedules.inference import STARTS
-from schedules.losses import LOSSES
-from schedules.rules import NUDGINGS, RULES, Rule, default_rule
-from schedules.shortcuts import SHORTCUTS
-from schedules.sweeps import SCHEDULES, Schedule
-
-# The Meta-PCN paper's recipe (its appendix E). It normalises for Meta-PC only, as the defaults do.
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {
-        **{"steps": 20, "rate": 0.2, "loss": "ce", "optimizer": "adamw", "lr": 1e-4},
-        **{"weight_decay": 5e-4, "lr_schedule": "constant", "warmup": 0.0},
-        **{"epochs": 50, "batch_size": 128},
-    }
-}
-# Its standard PC moves all modules at once; blocked sweeps are part of its own method.
-PRESET_SCHEDULES = {("paper", "pc"): "jacobi"}
-BY_GRAPH = ("schedule", "steps", "rate", "loss", "start")  # a rule's defaults depend on the graph
+from localpc.user_code import CodeName, Origin
+from neurons.checks import one_of, set_fields
+from neurons.graph import Graph
+from schedules.rules import default_rule
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ConstraintOptions, ModelOptions, DataOptions):
+class Options(Declared):
     """None leaves an option to the preset, and then to the rule or the data set."""
 
-    rule: str | None = option(
-        "Inference", "meta, or pc on a graph with cycles. One of", None, RULES
-    )
-    schedule: str | None = option("Inference", "Order in which modules move", None, SCHEDULES)
-    steps: int | None = option("Inference", "Inference steps for each batch, T")
-    rate: float | None = option("Inference", "Inference rate, eta")
-    loss: str | None = option("Inference", "Error at the output", None, LOSSES)
-    start: str | None = option("Inference", "Where the states begin", None, STARTS)
-    query_steps: int | None = option("Inference", "Steps for a prediction, on a graph with cycles")
-    beta: float | None = option("Inference", "How far nudging moves the output")
-    nudging: str | None = option("Inference", "Its direction", None, NUDGINGS)
-    state_momentum: float | None = option("Inference", "Momentum of the moving populations")
-    learn_from: str | None = option(
-        "Inference", "Meta-PC's presynaptic activity: frozen or relaxed"
-    )
-    block_size: int | None = option("Inference", "Modules in a block of the blocked schedule")
-    repeats: int | None = option("Inference", "Times that each phase of the blocked schedule runs")
-    shortcuts: str = option(
-        "Inference", "all, none, or some of these with commas", "all", SHORTCUTS
-    )
-
-    labels: bool = option("Learning", "Clamp the output to the labels", True)
-    optimizer: str | None = option("Learning", "Optimiser", None, OPTIMIZERS)
-    lr: float | None = option("Learning", "Learning rate of the weights")
-    weight_decay: float | None = option("Learning", "Weight decay")
-    momentum: float | None = option("Learning", "SGD's momentum")
-    eps: float | None = option("Learning", "AdamW's epsilon")
-    lr_schedule: str | None = option("Learning", "Decay of the learning rate", None, DECAYS)
-    warmup: float | None = option("Learning", "Share of the updates over which the rate rises")
-    normalize: float | str | None = option(
-        "Learning",
-        "Scale of the weight normalisation, or none. The default is 0.9 for meta",
-        "default",
-    )
-    clip: bool = option("Learning", "Let the normalisation only scale weights down", False)
-
-    preset: str | None = option("Run", "Recipe that fills in what you leave out", None, PRESETS)
-    epochs: int | None = option("Run", "Passes over the training data")
-    batch_size: int | None = option("Run", "Samples for each update")
-    seed: int = option("Run", "Seeds the weights, the order and the augmentation", 0)
-    count: bool = option("Run", "Count the work of training, for localpc cost", False)
-    count_every: int | None = option("Run", "Count only one batch in this many; implies --count")
-
-    device: str = option("Device", "Where to compute; auto takes a working GPU", "auto", DEVICES)
-    precision: str = option("Device", "Of a GPU's float32 products", "strict", PRECISIONS)
-    route: str = option("Device", "A GPU's products by cuDNN, or by CuPy alone", "fast", ROUTES)
-
     def __post_init__(self) -> None:
-        # Plain values only, so that a run can always be saved, and read back as it was.
-        for each in fields(self):
-            value, kinds = getattr(self, each.name), get_args(each.type) or (each.type,)
-            if isinstance(value, np.generic):
-                value = value.item()
-            elif isinstance(value, Path):
-                value = str(value)
-            if type(value) not in kinds and not (type(value) is int and float in kinds):
-                wanted = " or ".join(kind.__name__ for kind in kinds if kind is not NoneType)
-                raise TypeError(
-                    f"{each.name}: expected {wanted}, got {value!r}; options are plain values, "
-                    "and objects go to localpc.Trainer and localpc.fit"
-                )
-            set_fields(self, **{each.name: value})
-        if self.rule is None:
-            cycles = sketch(self.model, self.connections).recurrent
-            set_fields(self, rule=default_rule(bool(cycles)))
+        super().__post_init__()
+        if self.rule is None and not building.is_own_model(self.model):
+            set_fields(self, rule=default_rule(bool(defaults.outline(self).recurrent)))
 
-    def resolved(self) -> "Options":
-        """With the defaults filled in, so that the options mean the same in any later release."""
-        options = self
-        if self.preset is not None:
-            options = options._filled(**PRESETS[one_of("preset", self.preset, PRESETS)])
-            options = options._filled(schedule=PRESET_SCHEDULES.get((self.preset, str(self.rule))))
-        options = options._filled(**self._data_defaults())
-        # A stored run has every setting, so it never needs its model file again.
-        open_ended = any(getattr(options, name) is None for name in BY_GRAPH)
-        graph = sketch(self.model, self.connections) if open_ended else None
-        defaults = options._rule().defaults_on(bool(graph and graph.generative))
-        if graph and graph.recurrent and not graph.generative:
-            options = options._filled(start="passes")  # or it learns from its first mismatch
-        default_name = next(n for n, kind in OPTIMIZERS.items() if type(defaults.optimizer) is kind)
-        options = options._filled(
-            **{name: getattr(defaults, name) for name in (*BY_GRAPH, "query_steps")},
-            **{"optimizer": default_name, "lr_schedule": "cosine", "warmup": 0.05},
-            batch_size=1 if self.online else 128,
-        )
-        if options.optimizer == default_name:
-            options = options._filled(weight_decay=defaults.optimizer.weight_decay)
-        for part in (options._rule(), options._schedule(), options._optimizer()):
-            options = options._filled(**{k: v for k, v in vars(part).items() if hasattr(self, k)})
-        normalize = choose_normalize(self.normalize, defaults.normalize)
-        options = replace(options, normalize=normalize.scale if normalize else None)
-        options = options._filled(count_every=1 if self.count else None)
-        options = replace(options, count=options.count_every is not None)
-        options._check()
-        return replace(options, model=self._located_model())._located()
+    def resolved(self, graph: Graph | None = None) -> Self:
+        """With the defaults filled in. `graph` is the network's, if that exists already."""
+        return defaults.resolved(self, graph)
+
+    def load_data(self, source: Source | None = None) -> Dataset:
+        """A `source` stands in for `data`."""
+        return building.data_of(self, source)
+
+    def augmentation(self) -> Augment | None:
+        return building.augmentation_of(self)
 
     def network(self, data: Dataset) -> Network:
         """A new one, that fits this data."""
-        return self._built(data.input_shape, len(data.classes), self.seed)
+        return building.network_of(self, data, activation_of(self))
 
     def trainer(self, net: Network) -> Trainer:
-        o = self.resolved()
-        return Trainer(
-            net,
-            *(o._rule(), o._schedule(), o.steps, o.rate, o.loss, o.device),
-            normalize=None if o.normalize is None else Normalize(float(o.normalize), o.clip),
-            optimizer=o._optimizer(),
-            shortcuts=o.shortcuts,
-            precision=o.precision,
-            route=o.route,
-            start=o.start,
-            query_steps=o.query_steps,
-            labels=o.labels,
-            constraints=o._constraints(),
-            locality=o.locality,
-            seed=o.seed,
-        )
-
-    def _filled(self, **values: Any) -> "Options":
-        return replace(self, **{k: v for k, v in values.items() if getattr(self, k) is None})
-
-    def _check(self) -> None:
-        """What would otherwise fail only once the data had been read."""
-        self._check_model()
-        list(self._constraints())
-        one_of("start", self.start, STARTS)
-        if self.online and self.batch_size != 1:
-            raise ValueError(f"online: batch_size is {self.batch_size}; set it to 1")
-        choose_device(self.device, self.precision, self.route, self.dtype)
-        LrSchedule(str(self.lr_schedule), self.warmup or 0.0)
-        for name in ("epochs", "batch_size", "count_every"):
-            if getattr(self, name) is not None:
-                whole(name, getattr(self, name))
-        if self.clip and self.normalize is None:
-            raise ValueError("clip: it is a mode of the normalisation; give normalize a scale too")
-
-    def _rule(self) -> Rule:
-        rule: Rule = self._made("rule", RULES, "state_momentum", "learn_from", "beta", "nudging")
-        return rule
-
-    def _schedule(self) -> Schedule:
-        schedule: Schedule = self._made("schedule", SCHEDULES, "block_size", "repeats")
-        return schedule
-
-    def _optimizer(self) -> Optimizer:
-        settings = {name: getattr(self, name) for name in ("lr", "weight_decay", "momentum", "eps")}
-        return choose_optimizer(self.optimizer, self._rule().defaults.optimizer, **settings)
-
-    def _made(self, what: str, known: dict[str, Any], *settings: str) -> Any:
-        name = one_of(what, getattr(self, what), known)
-        given = {key: getattr(self, key) for key in settings if getattr(self, key) is not None}
-        if foreign := given.keys() - {f.name for f in fields(known[name])}:
-            raise ValueError(f"{min(foreign)}: {what} {name!r} has no such setting; leave it out")
-        return known[name](**given)
+        known = net.graph if building.is_own_model(self.model) else None
+        return building.trainer_of(self.resolved(known), net)
 
 
 UNSET = {each.name: each.default for each in fields(Options)}  # where a user leaves them out
 
 
-def options_from(values: dict[str, Any]) -> Options:
-    """Names a misspelt option, and the one that was probably meant."""
+def options_from(values: Mapping[str, Any]) -> Options:
+    """From what a user gave, objects included."""
+    return Options(**plain_options(values))
+
+
+def plain_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With objects spelled out. Names a misspelt option, and the one that was probably meant."""
+    given = dict(values)
+    if "constraint" in given:  # as the command line spells it
+        given["constraints"] = [
+            *_several(given.get("constraints")),
+            *_several(given.pop("constraint")),
+        ]
+    for name in given:
+        one_of("options", name, UNSET)
+    if isinstance(given.get("set"), Mapping):
+        given["set"] = [assignment(*entry) for entry in given["set"].items()]
+    for name in given.keys() & {"set", "constraints"}:
+        given[name] = _several(given[name])
+    if isinstance(given.get("freeze"), list | tuple | set):
+        given["freeze"] = ",".join(sorted(given["freeze"])) or None
+    if isinstance(rates := given.get("projection_lr"), Mapping):
+        given["projection_lr"] = ",".join(f"{name}={lr}" for name, lr in rates.items()) or None
+    if isinstance(model := given.get("model"), Graph | Network):
+        given["model"] = building.name_of_model(model)
+        if isinstance(model, Network):
+            given.setdefault("dtype", model.dtype.name)
+    return spelled_out(given)
+
+
+def stored_options(
+    values: Mapping[str, Any], checksums: Mapping[str, str | None], trust_code: bool = False
+) -> Options:
+    """From a file. Whatever code they name is sealed, unless the user trusts it."""
+
+    def sealed(option: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [sealed(option, each) for each in value]
+        if is_code(option, value):
+            return CodeName(value, Origin(checksums.get(value), trusted=trust_code))
+        return value
+
     for name in values:
-        one_of("options", name, [each.name for each in fields(Options)])
-    return Options(**values)
+        one_of("options", name, UNSET)
+    return Options(**{name: sealed(name, value) for name, value in values.items()})
+
+
+def checksums_of(options: Options) -> dict[str, str | None]:
+    """Of the files that hold the code that they name."""
+    named = (name for name in options.code_names() if not name.startswith(building.GIVEN_MODEL))
+    return {str(name): name.origin.checksum for name in named}
+
+
+def _several(value: Any) -> list[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,24 +18,31 @@ from safetensors.numpy import load as from_safetensors
 from safetensors.numpy import save as to_safetensors
 
 from localpc.data.dataset import Standardize
-from localpc.experiments.options.options import options_from
+from localpc.experiments.options.options import checksums_of, stored_options
 from localpc.experiments.storage.folder import write_whole
 from localpc.experiments.storage.learning_curves import curves_png, history_csv
 from localpc.experiments.storage.ledger_format import describe_ledger, rebuild_ledger
+from localpc.experiments.storage.stored_run import StoredRun
 from localpc.model.graph_format import describe, rebuild
 from localpc.model.network import Network
 from localpc.training.epochs import Epoch, EpochSoFar
 from localpc.version import __version__
 
-if TYPE_CHECKING:
-    from localpc.experiments.runs import Run
-
-FORMAT = 2
+FORMAT = 3
 RECORD, CHECKPOINT, HISTORY = "run.json", "checkpoint.safetensors", "history.csv"
 WEIGHTS, COUNTS, CURVES = "model.safetensors", "counts.json", "curves.png"
 FILES = (RECORD, CHECKPOINT, HISTORY, WEIGHTS, COUNTS, CURVES)
-# Fields of `Run` that are stored as they are. Format 1 has none of them.
-PLAIN = ("finished", "audit", "versions", "data_digest", "columns", "white", "replanned")
+# Fields of `Run` that are stored as they are. Format 1 has none of them, and 2 not the last.
+PLAIN = (
+    "finished",
+    "audit",
+    "versions",
+    "data_digest",
+    "columns",
+    "white",
+    "replanned",
+    "prediction",
+)
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -44,7 +51,7 @@ class _NewerFormatError(Exception):
     pass
 
 
-def write_run(run: "Run", path: Path) -> None:
+def write_run(run: StoredRun, path: Path) -> None:
     """Into a folder that the caller has claimed."""
     record, weights = _record(run), run.net.state()
     text = (json.dumps(record, indent=1, allow_nan=False) + "\n").encode()
@@ -81,7 +88,7 @@ def holds_run(path: Path) -> bool:
     return (path / RECORD).is_file() or (path / CHECKPOINT).is_file()
 
 
-def read_run(path: Path) -> dict[str, Any]:
+def read_run(path: Path, trust_code: bool) -> dict[str, Any]:
     """The fields of a `Run`."""
     if not holds_run(path):
         raise FileNotFoundError(
@@ -93,16 +100,17 @@ def read_run(path: Path) -> dict[str, Any]:
             record = parsed((path / RECORD).read_bytes())
             finished = record["format"] == 1 or record["finished"]
     if not finished:
-        return _read_checkpoint(path)
+        return _read_checkpoint(path, trust_code)
     with reading(path, RECORD):
-        fields, has_counts = _fields(record), record["has_counts"]
+        fields, has_counts = _fields(record, trust_code), record["has_counts"]
     with reading(path, WEIGHTS):
         fields["net"].load_state(from_safetensors((path / WEIGHTS).read_bytes()))
     if has_counts:
         with reading(path, COUNTS):
             _add_ledgers(fields, json.loads((path / COUNTS).read_bytes()))
-    # A recurrent network predicts by settling, in which a trainer's own arrays can take part.
-    if (path / CHECKPOINT).is_file() or (record["format"] > 1 and fields["net"].graph.recurrent):
+    # A trainer's own arrays can take part in a prediction that settles, or that a rule wrote.
+    remembers = fields["net"].graph.recurrent or fields.get("prediction")
+    if (path / CHECKPOINT).is_file() or (record["format"] > 1 and remembers):
         with reading(path, CHECKPOINT):
             _, weights, fields["trainer_state"] = _checkpoint(path)
             final = fields["net"].state()
@@ -116,11 +124,12 @@ def damaged(path: Path, name: str, cause: object) -> ValueError:
     return ValueError(f"run: {path} is damaged ({name}: {cause}); restore it, or train again")
 
 
-def _record(run: "Run") -> dict[str, Any]:
+def _record(run: StoredRun) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "localpc": __version__,
         "options": asdict(run.options),
+        "code": checksums_of(run.options),
         "graph": describe(run.net.graph),
         "dtype": run.net.dtype.name,
         "classes": run.classes,
@@ -139,10 +148,10 @@ def parsed(text: str | bytes) -> Any:
     return record
 
 
-def _fields(record: dict[str, Any]) -> dict[str, Any]:
+def _fields(record: dict[str, Any], trust_code: bool) -> dict[str, Any]:
     return {
         "net": Network(rebuild(record["graph"]), record["dtype"]),
-        "options": options_from(record["options"]),
+        "options": stored_options(record["options"], record.get("code", {}), trust_code),
         "classes": tuple(record["classes"]),
         "standardize": Standardize(**{k: tuple(row) for k, row in record["standardize"].items()}),
         "history": [Epoch(**epoch) for epoch in record["history"]],
@@ -152,10 +161,10 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _read_checkpoint(path: Path) -> dict[str, Any]:
+def _read_checkpoint(path: Path, trust_code: bool) -> dict[str, Any]:
     with reading(path, CHECKPOINT):
         record, weights, trainer_state = _checkpoint(path)
-        fields = _fields(record)
+        fields = _fields(record, trust_code)
         fields["trainer_state"] = trainer_state
         fields["net"].load_state(weights)
         _add_ledgers(fields, record["counts"])

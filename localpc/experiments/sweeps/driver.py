@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from localpc.experiments.options.options import checksums_of
 from localpc.experiments.storage.folder import LOCK, UNFINISHED, claimed
 from localpc.experiments.sweeps import tasks
 from localpc.experiments.sweeps.grid import Job, identity, read_jobs
@@ -119,6 +120,12 @@ def _matched(jobs: list[Job], earlier: list[Record]) -> tuple[list[Job], dict[st
     for job in jobs:
         record = known.get(identity(job.options), Record(Path(job.name), job.options))
         name, left = record.path.name, (job.options.epochs or 0) - len(record.history)
+        for code, checksum in checksums_of(record.options).items():
+            if checksum not in (None, checksums_of(job.options)[code]):
+                raise ValueError(
+                    f"sweep: {code} has changed since {record.path} began, so old and new runs "
+                    "would be mixed; restore it, or name a new folder"
+                )
         # An unfinished run carries on under its own preset's name, which resuming insists on.
         options = replace(job.options, preset=record.options.preset)
         renamed.append(replace(job, name=name, options=options))

@@ -4,11 +4,12 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from localpc.experiments.options.options import Options, options_from
+from localpc.experiments.options.notation import assignment
+from localpc.experiments.options.options import UNSET, Options, options_from, plain_options
 from localpc.experiments.sweeps.labels import describe, folder_name
 from neurons.checks import blamed_on, one_of
 from neurons.paths import user_path
@@ -18,6 +19,8 @@ LARGEST_FILE = 1_000_000  # bytes
 MOST_RUNS = 10_000
 TABLES = ("train", "grid", "variants")
 NOT_THE_EXPERIMENT = ("data_dir", "preset")
+SEVERAL = ("constraints", "set")  # one value of these may be a list
+FIELD = "set."
 Axes: TypeAlias = dict[str, list[Any]]
 
 
@@ -66,9 +69,11 @@ def _variants(tables: Mapping[str, Any]) -> dict[str | None, Axes]:
         one_of("table", name, TABLES)
     if not any(tables.values()):
         raise ValueError("it names no options; write a [train] table and a [grid] table")
-    fixed, grid = (_axes(name, tables.get(name, {})) for name in ("train", "grid"))
-    for name, value in tables.get("train", {}).items():
-        if isinstance(value, list | tuple | range):
+    train = dict(_flattened(tables.get("train", {})))
+    fixed = _axes("train", {n: [value] if n in SEVERAL else value for n, value in train.items()})
+    grid = _axes("grid", tables.get("grid", {}))
+    for name, value in train.items():
+        if isinstance(value, list | tuple | range) and name not in SEVERAL:
             raise ValueError(f"[train]: {name} is a list; give one value, or move it to [grid]")
     variants: dict[str | None, Axes] = {}
     for name, table in tables.get("variants", {}).items():
@@ -85,29 +90,54 @@ def _variants(tables: Mapping[str, Any]) -> dict[str | None, Axes]:
 def _axes(place: str, table: Mapping[str, Any]) -> Axes:
     axes: Axes = {}
     with blamed_on(f"[{place}]"):
-        for key, given in table.items():
-            name = str(key).replace("-", "_")
+        for name, given in _flattened(table):
             if name in ("out", "resume"):
                 raise ValueError(f"{name}: the sweep sets it for each run; leave it out")
-            one_of("option", name, [each.name for each in fields(Options)])
+            one_of("option", "set" if name.startswith(FIELD) else name, UNSET)
             if name in axes:
                 raise ValueError(f"{name} is given twice; keep one of them")
             values = given if isinstance(given, list | tuple | range) else [given]
             if not 0 < len(values) <= MOST_RUNS:
                 raise ValueError(f"{name} has {len(values):,} values; give from 1 to {MOST_RUNS:,}")
-            axes[name] = [getattr(options_from({name: value}), name) for value in values]
-            if len(set(axes[name])) < len(values):
+            axes[name] = list(values)
+            spelled = (_as_options({name: value}) for value in values)
+            if len({options_from(each) for each in spelled}) < len(values):
                 raise ValueError(f"{name} lists a value twice; a run would only repeat itself")
     return axes
+
+
+def _flattened(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each field under `set`, as in `set.decay = [0.5, 0.9]`, is an entry of its own."""
+    for key, given in table.items():
+        name = str(key).replace("-", "_")
+        if name == "set" and isinstance(given, Mapping):
+            yield from _dotted("set", given)
+        else:
+            yield "constraints" if name == "constraint" else name, given
+
+
+def _dotted(prefix: str, table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        name = f"{prefix}.{key}"
+        yield from _dotted(name, value) if isinstance(value, Mapping) else [(name, value)]
+
+
+def _as_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    options = plain_options({n: value for n, value in given.items() if not n.startswith(FIELD)})
+    own = (assignment(n.removeprefix(FIELD), v) for n, v in given.items() if n.startswith(FIELD))
+    return options | {"set": [*options.get("set", ()), *own]}
 
 
 def _jobs(variant: str | None, axes: Axes) -> Iterator[Job]:
     varied = sorted((name for name in axes if len(axes[name]) > 1), key=lambda name: name == "seed")
     for values in itertools.product(*axes.values()):
         given = dict(zip(axes, values, strict=True))
-        label = describe(variant, {name: given[name] for name in varied}) or "run"
+        shown = _as_options({name: given[name] for name in varied})
+        label = (
+            describe(variant, dict(sorted(shown.items(), key=lambda e: e[0] == "seed"))) or "run"
+        )
         with blamed_on(label):
-            options = resolved_anywhere(options_from(given))
+            options = resolved_anywhere(options_from(_as_options(given)))
         yield Job(folder_name(label, identity(options)), label, variant, options)
 
 

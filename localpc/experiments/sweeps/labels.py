@@ -4,9 +4,12 @@ import hashlib
 import itertools
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-SELF_EXPLAINING = ("data", "model", "rule")
+from localpc.user_code import names_code
+
+SELF_EXPLAINING = ("data", "model", "rule", "set")
 
 
 def describe(variant: str | None, settings: Mapping[str, Any]) -> str:
@@ -14,6 +17,7 @@ def describe(variant: str | None, settings: Mapping[str, Any]) -> str:
     words = (
         shown(value) if name in SELF_EXPLAINING else f"{name}={shown(value)}"
         for name, value in settings.items()
+        if name != "set" or value
     )
     return ", ".join([*filter(None, [variant]), *words])
 
@@ -29,6 +33,11 @@ def shown(value: Any) -> str:
     """As a sweep file spells it, but with an MLP's equal widths counted."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, list | tuple):
+        return " + ".join(map(shown, value)) or "none"
+    if isinstance(value, str) and names_code(value) and ".py:" in value:
+        file, _, name = value.rpartition(":")
+        return f"{Path(file).name}:{name}"
     if not re.fullmatch(r"mlp:[\d, ]+", text := str(value)):
         return text
     widths = itertools.groupby(text.removeprefix("mlp:").replace(" ", "").split(","))

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from localpc.experiments.options.options import Options, options_from
+from localpc.experiments.options.options import Options, checksums_of, stored_options
 from localpc.experiments.storage.folder import write_whole
 from localpc.experiments.storage.run_format import RECORD, holds_run, parsed, reading
 from localpc.experiments.sweeps.grid import Job, resolved_anywhere
@@ -16,7 +16,7 @@ from localpc.training.epochs import Epoch
 from neurons.graph import Graph
 from neurons.layers import Weighted
 
-PLAN, FORMAT = "sweep.json", 1
+PLAN, FORMAT = "sweep.json", 2
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Record:
     trained_on: str = ""
     data_digest: str | None = None
     wiring: Hashable = None  # equal for one model file, whatever masks each seed draws
+
+    @property
+    def code(self) -> Hashable:
+        """The checksums of the code that it was trained with."""
+        return tuple(checksums_of(self.options).items())
 
 
 def read_records(folder: Path) -> list[Record]:
@@ -60,7 +65,7 @@ def read_record(path: Path) -> Record | None:
         graph = rebuild(stored["graph"])
         return Record(
             path,
-            _options(stored["options"]),
+            _options(stored["options"], stored.get("code", {})),
             finished=stored.get("finished", True),
             history=[Epoch(**epoch) for epoch in stored["history"]],
             depth=len(graph.hidden) + 1,
@@ -80,9 +85,9 @@ def _wiring(graph: Graph) -> Hashable:
     return graph.modules, *graph.shapes.values(), *sent
 
 
-def _options(stored: dict[str, Any]) -> Options:
+def _options(stored: dict[str, Any], checksums: dict[str, str | None]) -> Options:
     """Options that are newer than the run get their defaults, so that it is still recognised."""
-    options = options_from(stored)
+    options = stored_options(stored, checksums)
     if len(stored) < len(vars(options)):
         with suppress(ValueError, OSError):  # a file that it names may have gone
             return resolved_anywhere(options)
@@ -122,7 +127,7 @@ def _read_plan(folder: Path) -> list[Record]:
         plan = json.loads(file.read_bytes())
         if plan["format"] <= FORMAT:
             return [
-                Record(folder / name, _options(run["options"]), run["variant"], run["error"])
+                Record(folder / name, _options(run["options"], {}), run["variant"], run["error"])
                 for name, run in plan["runs"].items()
             ]
     except (ValueError, TypeError, LookupError, AttributeError) as error:

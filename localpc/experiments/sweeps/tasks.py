@@ -12,7 +12,7 @@ import numpy as np
 
 from localpc.data.dataset import Dataset
 from localpc.data.feeding import Feed
-from localpc.experiments.options.data import DataOptions
+from localpc.experiments.options.declared import DataOptions
 from localpc.experiments.running import train
 from localpc.experiments.storage.folder import claimed
 from localpc.experiments.sweeps.grid import Job, identity

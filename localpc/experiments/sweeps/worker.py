@@ -11,6 +11,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple, TypeAlias
 
+import cloudpickle
+
 Task: TypeAlias = Callable[[], Any]
 
 # Not multiprocessing's start, which would run the user's script again and cannot set the
@@ -42,7 +44,7 @@ class Worker:
 
     def begin(self, task: Task) -> None:
         with suppress(OSError):  # it has died, as `reply` will say
-            self.pipe.send(task)
+            self.pipe.send_bytes(cloudpickle.dumps(task))  # a script's classes travel too
 
     def reply(self) -> Reply:
         try:

@@ -9,11 +9,13 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.registry import cpu_target
 
 Floats: TypeAlias = Annotated[Any, "a pointer to numbers of the network's type"]
 Doubles: TypeAlias = Annotated[Any, "a pointer to float64"]
@@ -24,9 +26,11 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "re
 
 
 @cache
-def _source_digest() -> str:
+def _build_digest() -> str:
+    """Of all the kernels' sources, and of the processor that they are compiled for."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    processor = repr(cpu_target.target_context.codegen().magic_tuple()).encode()
+    return hashlib.sha256(processor + b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]
 
 
 def inline(function: Function) -> Function:
@@ -41,9 +45,7 @@ class Kernel:
     """Decorates a function whose arguments are annotated `int`, or as one of the pointers above."""
 
     def __init__(self, function: Callable[..., None], variant: str = "") -> None:
-        # numba notices edits to a function's own file only, and kernels inline other files.
-        function.__qualname__ += f"{variant}_{_source_digest()}"
-        self.function = function
+        self.function, self._variant = function, variant
         self.kinds = [p.annotation for p in inspect.signature(function).parameters.values()][1:]
         self._compiled: dict[np.dtype[Any], Any] = {}
 
@@ -57,8 +59,21 @@ class Kernel:
                 Indices: types.CPointer(types.int32),
             }
             signature = types.void(types.int64, *(native[kind] for kind in self.kinds))
-            self._compiled[dtype] = numba.cfunc(signature, cache=True, **_OPTIONS)(self.function)
+            self._compiled[dtype] = numba.cfunc(signature, cache=True, **_OPTIONS)(
+                self._named(dtype)
+            )
         return int(self._compiled[dtype].address)
+
+    def _named(self, dtype: np.dtype[Any]) -> Callable[..., None]:
+        """A copy under a name that gives it a cache file of its own.
+
+        numba notices edits to a function's own file only, though kernels inline other files. And it
+        numbers one name's files without a lock, so two cold processes could swap their code.
+        """
+        function = self.function
+        twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        twin.__qualname__ = f"{function.__qualname__}{self._variant}_{dtype}_{_build_digest()}"
+        return twin
 
 
 def blocks(total: int, size: int) -> int:

@@ -1,28 +1,29 @@
 """An activation function as a stage."""
 
-from neurons.activations import Activation, ReLU, encode
-from neurons.backend import Array, Piece, Setting
-from neurons.cpu.memory import Memory
+from neurons.activations import Activation, ReLU, encode, tuned_kind
+from neurons.backend import Array, Piece, Stage
 from neurons.cpu.nonlinear import activate
 from neurons.cpu.runtime.kernel import Floats, Kernel, blocks
 from neurons.cpu.runtime.simd import lanes, load, store, where
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import CpuStage
-from neurons.graph import Placed
+from neurons.cpu.stages.base import Building, CpuStage, stage_for
 
 BLOCK = 8192  # numbers in one item
 
 
+@stage_for.register
+def _activation(layer: Activation, building: Building) -> Stage:
+    return ActivationStage(building, layer)
+
+
 class ActivationStage(CpuStage):
-    def __init__(
-        self, placed: Placed, setting: Setting, memory: Memory, function: Activation
-    ) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, function: Activation) -> None:
+        super().__init__(building)
         self._function = encode(function)
         # ReLU's output shows its slope, which saves writing and keeping an array.
-        self.reads_output = isinstance(function, ReLU)
-        self._slopes = memory.zeros(
-            (0 if self.reads_output else setting.capacity, *self.output_shape)
+        self.reads_output = tuned_kind(function) is ReLU
+        self._slopes = self.memory.zeros(
+            (0 if self.reads_output else building.setting.capacity, *self.output_shape)
         )
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:

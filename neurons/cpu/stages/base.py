@@ -1,6 +1,7 @@
 """What the CPU's stages have in common."""
 
-from typing import Any
+from functools import singledispatch
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -9,12 +10,28 @@ from neurons.cpu.channel_sums import add_parts, partial_sums
 from neurons.cpu.memory import Memory
 from neurons.cpu.runtime.tape import Tape
 from neurons.graph import Placed
+from neurons.layers import Layer, unknown_layer
+
+
+class Building(NamedTuple):
+    """All that a stage is made from, besides its layer."""
+
+    placed: Placed
+    setting: Setting
+    memory: Memory
+    winograd: bool  # whether products may use that method
+
+
+@singledispatch
+def stage_for(layer: Layer, building: Building) -> Stage:
+    """Each kind of layer registers its stage, in the file that has its kernels."""
+    raise unknown_layer(layer, "the CPU back end has no kernels")
 
 
 class CpuStage(Stage):
-    def __init__(self, placed: Placed, setting: Setting, memory: Memory) -> None:
-        super().__init__(placed, setting)
-        self.memory = memory
+    def __init__(self, building: Building) -> None:
+        super().__init__(building.placed, building.setting)
+        self.memory = building.memory
 
 
 class Synapses(CpuStage):

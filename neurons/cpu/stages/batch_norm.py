@@ -2,15 +2,13 @@
 
 import math
 
-from neurons.backend import Array, Piece, Setting
+from neurons.backend import Array, Piece, Stage
 from neurons.cpu.channel_sums import add_parts, partial_sums
 from neurons.cpu.elementwise import mix
-from neurons.cpu.memory import Memory
 from neurons.cpu.runtime.kernel import Doubles, Floats, Kernel, blocks, inline
 from neurons.cpu.runtime.simd import lanes, load, store
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import CpuStage
-from neurons.graph import Placed
+from neurons.cpu.stages.base import Building, CpuStage, stage_for
 from neurons.layers import BatchNorm
 
 BLOCK = 8192  # numbers in one item
@@ -18,16 +16,21 @@ GROUP = 16  # channels in one item of a summary
 ROUGH_ROWS = 256
 
 
+@stage_for.register
+def _batch_norm(layer: BatchNorm, building: Building) -> Stage:
+    return BatchNormStage(building, layer)
+
+
 class BatchNormStage(CpuStage):
     reads_input = spans_batch = True
 
-    def __init__(self, placed: Placed, setting: Setting, memory: Memory, layer: BatchNorm) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, layer: BatchNorm) -> None:
+        super().__init__(building)
         self.learns, self._eps = layer.affine, layer.eps
-        self._by_batch = setting.changes is not None
+        self._by_batch = building.setting.changes is not None
         self._channels = channels = self.input_shape[-1]
         # y = (x - mean) * slope + bias, and dx = dy * slope + (x - mean) * tilt + lift.
-        rows = memory.zeros((7, channels))
+        rows = self.memory.zeros((7, channels))
         self._mean, self._variance, self._slope, self._tilt, self._lift, ones, naught = rows
         ones[:] = 1
         self._scale, self._bias = self.values.get("scale", ones), self.values.get("bias", naught)
@@ -59,10 +62,19 @@ class BatchNormStage(CpuStage):
         tape.add(
             _feedback_terms,
             blocks(self._channels, GROUP),
-            *(sums, len(sums), self._channels, x.size // self._channels),
-            *(self._variance, [self._eps], self._slope, self._tilt, self._lift),
-            *(self.learns and gain is not None, [gain or 0.0]),
-            *(self.changes.get("scale"), self.changes.get("bias")),
+            sums,
+            len(sums),
+            self._channels,
+            x.size // self._channels,
+            self._variance,
+            [self._eps],
+            self._slope,
+            self._tilt,
+            self._lift,
+            self.learns and gain is not None,
+            [gain or 0.0],
+            self.changes.get("scale"),
+            self.changes.get("bias"),
         )
 
     def backward(

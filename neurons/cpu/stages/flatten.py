@@ -1,11 +1,17 @@
 """Flattening. Images are stored channels last and flattened channels first, so it transposes."""
 
-from neurons.backend import Array, Piece
+from neurons.backend import Array, Piece, Stage
 from neurons.cpu.runtime.kernel import Floats, Kernel
 from neurons.cpu.runtime.simd import at
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import CpuStage
+from neurons.cpu.stages.base import Building, CpuStage, stage_for
+from neurons.layers import Flatten, Unflatten
 from neurons.layout import reshaping
+
+
+@stage_for.register
+def _reshape(layer: Flatten | Unflatten, building: Building) -> Stage:
+    return FlattenStage(building)
 
 
 class FlattenStage(CpuStage):

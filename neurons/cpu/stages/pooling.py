@@ -2,28 +2,34 @@
 
 import math
 
-from neurons.activations import Activation, encode
-from neurons.backend import Array, Piece, Setting
-from neurons.cpu.memory import Memory
+from neurons.activations import Identity, encode
+from neurons.backend import Array, Piece, Stage
 from neurons.cpu.nonlinear import activate
 from neurons.cpu.runtime.kernel import Floats, Kernel, inline
 from neurons.cpu.runtime.simd import at, lanes, load, store, where, zeros
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import CpuStage
-from neurons.graph import Placed
-from neurons.layers import Window
+from neurons.cpu.stages.base import Building, CpuStage, stage_for
+from neurons.layers import AvgPool, Layer, MaxPool, Window
+
+
+@stage_for.register
+def _max(layer: MaxPool, building: Building) -> Stage:
+    return MaxPoolStage(building, layer.window, Identity())
+
+
+@stage_for.register
+def _average(layer: AvgPool, building: Building) -> Stage:
+    return AvgPoolStage(building, layer.window)
 
 
 class MaxPoolStage(CpuStage):
     """An activation and the max pool after it. Only the winner's place and slope are kept."""
 
-    def __init__(
-        self, placed: Placed, setting: Setting, memory: Memory, window: Window, function: Activation
-    ) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, window: Window, function: Layer) -> None:
+        super().__init__(building)
         self._geometry, self._function = self.geometry(window), encode(function)
-        shape = (setting.capacity, *self.output_shape)
-        self._winners, self._slopes = memory.zeros(shape), memory.zeros(shape)
+        shape = (building.setting.capacity, *self.output_shape)
+        self._winners, self._slopes = self.memory.zeros(shape), self.memory.zeros(shape)
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
         kept = self._winners[piece.rows], self._slopes[piece.rows]
@@ -37,8 +43,8 @@ class MaxPoolStage(CpuStage):
 
 
 class AvgPoolStage(CpuStage):
-    def __init__(self, placed: Placed, setting: Setting, memory: Memory, window: Window) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, window: Window) -> None:
+        super().__init__(building)
         self._geometry = self.geometry(window)
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:

@@ -2,20 +2,31 @@
 
 import math
 
-from neurons.backend import Array, Piece, Setting
+from neurons.backend import Array, Piece, Stage
 from neurons.cpu.channel_sums import add_parts
 from neurons.cpu.matmul import matmul
-from neurons.cpu.memory import Memory
 from neurons.cpu.runtime.kernel import Floats, Kernel
 from neurons.cpu.runtime.simd import at, lanes, load, store, zeros
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import Synapses
-from neurons.graph import Placed
-from neurons.layers import Window
+from neurons.cpu.stages.base import Building, Synapses, stage_for
+from neurons.cpu.stages.winograd_conv import WinogradConv, suits_winograd
+from neurons.layers import Conv, Dense, Window
 
 PIECE_SIZE = 1 << 18  # numbers in a piece's unfolded windows and outputs
 FEWEST_WINDOWS = 512  # fewer would not repay reading the weights
 FEW_WEIGHTS = 1 << 14
+
+
+@stage_for.register
+def _dense(layer: Dense, building: Building) -> Stage:
+    return DenseStage(building)
+
+
+@stage_for.register
+def _convolution(layer: Conv, building: Building) -> Stage:
+    if building.winograd and suits_winograd(building.placed, layer.window):
+        return WinogradConv(building, layer.window)
+    return UnfoldedConv(building, layer.window)
 
 
 class DenseStage(Synapses):
@@ -35,8 +46,8 @@ class DenseStage(Synapses):
 
 
 class UnfoldedConv(Synapses):
-    def __init__(self, placed: Placed, setting: Setting, memory: Memory, window: Window) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, window: Window) -> None:
+        super().__init__(building)
         self._geometry = self.geometry(window)
         self._matrix = self.values["weight"].reshape(-1, self.output_shape[-1])
         self._windows = math.prod(self.output_shape[:2])

@@ -1,23 +1,26 @@
 """Masked synapses. Samples are laid along the vectors, so a synapse is one multiply-add."""
 
-from neurons.backend import Array, Piece, Setting
-from neurons.cpu.memory import Memory
+from neurons.backend import Array, Piece, Stage
 from neurons.cpu.runtime.kernel import Floats, Indices, Kernel, blocks
 from neurons.cpu.runtime.simd import at, lanes, load_like, store, zeros
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import Synapses
-from neurons.graph import Placed
+from neurons.cpu.stages.base import Building, Synapses, stage_for
 from neurons.sparse import Fan, Sparse
 
 UNITS = 64  # in one item
 SAMPLES = 64  # are padded to a multiple of this, which four registers of any width divide
 
 
+@stage_for.register
+def _sparse(layer: Sparse, building: Building) -> Stage:
+    return SparseStage(building, layer)
+
+
 class SparseStage(Synapses):
     piece_rows = 2 * SAMPLES
 
-    def __init__(self, placed: Placed, setting: Setting, memory: Memory, layer: Sparse) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, layer: Sparse) -> None:
+        super().__init__(building)
         self._layer = layer
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
@@ -31,8 +34,16 @@ class SparseStage(Synapses):
         if gain is not None:
             inputs, fan = self._by_unit(tape, "sparse inputs", x), self._layer.by_output
             tape.add(
-                *(_correlate, blocks(len(errors), UNITS), self.changes["weight"], errors, inputs),
-                *(*errors.shape, fan.starts, fan.others, [gain], not piece.first),
+                _correlate,
+                blocks(len(errors), UNITS),
+                self.changes["weight"],
+                errors,
+                inputs,
+                *errors.shape,
+                fan.starts,
+                fan.others,
+                [gain],
+                not piece.first,
             )
             self.learn_bias(tape, piece, dy, gain)
         if dx is not None:

@@ -6,12 +6,12 @@ gradient is that convolution's transpose in the weights, so both use one transfo
 
 import math
 
-from neurons.backend import Array, Piece, Setting
+from neurons.backend import Array, Piece
 from neurons.cpu.matmul import matmul
-from neurons.cpu.memory import CACHE_LINE, Memory
+from neurons.cpu.memory import CACHE_LINE
 from neurons.cpu.runtime.kernel import blocks
 from neurons.cpu.runtime.tape import Tape
-from neurons.cpu.stages.base import Synapses
+from neurons.cpu.stages.base import Building, Synapses
 from neurons.cpu.winograd import POINTS, from_planes, to_planes
 from neurons.graph import Placed
 from neurons.layers import Shape, Window
@@ -26,8 +26,8 @@ def suits_winograd(placed: Placed, window: Window) -> bool:
 
 
 class WinogradConv(Synapses):
-    def __init__(self, placed: Placed, setting: Setting, memory: Memory, window: Window) -> None:
-        super().__init__(placed, setting, memory)
+    def __init__(self, building: Building, window: Window) -> None:
+        super().__init__(building)
         self._padding = window.before
         self._tile = min(
             POINTS, key=lambda tile: math.prod(_tiles(self.output_shape, tile)) * (tile + 2) ** 2

@@ -32,6 +32,20 @@ KERNEL(pointwise, Real* out, int code, const Real* a, const Real* b, double low,
         case F_CLIP: out[i] = x < p ? p : x > q ? q : x; break;
         case F_SIGNIFICANT: out[i] = fabs(x) < p ? Real(0) : x; break;
         case F_HELD: out[i] = y != y ? x : y; break;
+        case F_SHIFT: out[i] = x + p; break;
+        case F_ABS: out[i] = fabs(x); break;
+        case F_MAXIMUM: out[i] = x > y || x != x ? x : y; break;
+        case F_MINIMUM: out[i] = x < y || x != x ? x : y; break;
+        case F_GREATER: out[i] = x != x || y != y ? x + y : Real(x > y); break;
+        case F_POWER: out[i] = pow(x, p); break;
+        case F_EXP: out[i] = exp(x); break;
+        case F_LOG: out[i] = log(x); break;
+        case F_TANH: out[i] = tanh(x); break;
+        case F_SIGMOID: out[i] = 1 / (1 + exp(-x)); break;
+        case F_SOFTPLUS: out[i] = (x > 0 ? x : Real(0)) + log1p(exp(-fabs(x))); break;
+        case F_ERF: out[i] = erf(x); break;
+        case F_SIN: out[i] = sin(x); break;
+        case F_COS: out[i] = cos(x); break;
         case F_UNIFORM: out[i] = Real(p + (q - p) * share_of(bits)); break;
         case F_GAUSSIAN:
             out[i] = Real(sqrt(-2 * log(share_of(bits))) * cos(6.283185307179586 * share_of(bits >> 32)));
@@ -43,4 +57,16 @@ KERNEL(sample_total, Real* out, int receivers, const Real* values, int senders) 
     double total = 0;
     for (int i = 0; i < senders; i++) total += values[sample * senders + i];
     for (int i = 0; i < receivers; i++) out[sample * receivers + i] = Real(total);
+}
+
+KERNEL(repeat, Real* out, const Real* values, int period) {
+    ITEM(i);
+    out[i] = values[i % period];
+}
+
+KERNEL(batch_mean, Real* out, const Real* values, int samples) {
+    ITEM(unit);
+    double total = 0;
+    for (int sample = 0; sample < samples; sample++) total += values[sample * items + unit];
+    out[unit] = Real(total / samples);
 }

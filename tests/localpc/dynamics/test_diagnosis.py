@@ -12,7 +12,6 @@ from localpc.analysis.probes import record, some_samples
 from localpc.analysis.stability import largest_stable_rate
 from localpc.cli.commands import app
 from localpc.training.stepping import Stepper
-from localpc.training.subject import Subject
 from tests.helpers import assert_same_state, batch, mlp, network, recurrent, residual
 from tests.localpc.dynamics.graphs import generative, weighted
 
@@ -65,10 +64,10 @@ def test_inference_settles_5_percent_below_the_predicted_rate_and_not_above(rule
         return localpc.Trainer(net, rule, schedule, 2, rate, "mse", normalize=None)
 
     def growth(rate):
-        objective = record(Stepper(Subject.of(trainer(rate), x, y)), [0, 1000]).objective
+        objective = record(Stepper(trainer(rate).subject(x, y)), [0, 1000]).objective
         return objective[1] / objective[0]
 
-    limit = largest_stable_rate(Subject.of(trainer(0.01), x, y))
+    limit = largest_stable_rate(trainer(0.01).subject(x, y))
     assert growth(0.95 * limit) < 1 < growth(1.05 * limit)
 
 
@@ -88,7 +87,7 @@ def test_the_limit_holds_on_other_linear_graphs_and_with_random_feedback(graph, 
 
     def subject(rate):
         trainer = localpc.Trainer(net, steps=2, rate=rate, loss="mse", **settings)
-        return Subject.of(trainer, *batch(net, 2))
+        return trainer.subject(*batch(net, 2))
 
     limit = largest_stable_rate(subject(0.1).smooth(exact=True))
     below, above = (record(Stepper(subject(f * limit)), [0, 1000]).objective for f in (0.95, 1.05))
@@ -115,10 +114,10 @@ def test_the_limit_holds_with_skips_and_cycles(graph):
 
     def final_energy(rate):
         trainer = localpc.Trainer(net, "pc", "jacobi", 2, rate, "mse")
-        return record(Stepper(Subject.of(trainer, x, y)), [0, 100]).energy[-1]
+        return record(Stepper(trainer.subject(x, y)), [0, 100]).energy[-1]
 
     y = np.random.default_rng(0).normal(0, 0.3, (len(x), 3))
-    limit = largest_stable_rate(Subject.of(localpc.Trainer(net, "pc", "jacobi", loss="mse"), x, y))
+    limit = largest_stable_rate(localpc.Trainer(net, "pc", "jacobi", loss="mse").subject(x, y))
     assert 10 * final_energy(0.5 * limit) < final_energy(2 * limit)
 
 

@@ -11,7 +11,6 @@ from localpc.analysis.probes import record
 from localpc.analysis.trace import LENGTHS
 from localpc.cli.commands import app
 from localpc.training.stepping import Stepper
-from localpc.training.subject import Subject
 
 SMALL = {"layers": 5, "width": 24, "samples": 8, "steps": 6}
 
@@ -54,7 +53,7 @@ def test_the_engine_meets_the_theory_exactly_where_the_draws_are_orthogonal(rule
     biases = iter(0.4 * draws[5:, 0])
     shapes = trainer.net.weights.shapes
     trainer.net.load_state({k: 1.3 * np.eye(10) if "weight" in k else next(biases) for k in shapes})
-    stepper = Stepper(Subject.of(trainer, draws[0], draws[4]))
+    stepper = Stepper(trainer.subject(draws[0], draws[4]))
     if start == "gaussian":
         stepper.set_states(dict(zip(trainer.net.graph.hidden, draws[1:4], strict=True)))
     at = [1] if schedule == "wave" else [1, 37]  # the long stretch is taken by squaring

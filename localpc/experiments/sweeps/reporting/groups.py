@@ -2,9 +2,11 @@
 
 import statistics
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from hardware.pricing.chips import Chip
@@ -13,7 +15,7 @@ from localpc.experiments.options.options import UNSET, Options
 from localpc.experiments.runs import load
 from localpc.experiments.sweeps.grid import NOT_THE_EXPERIMENT, identity
 from localpc.experiments.sweeps.grouping import grouped
-from localpc.experiments.sweeps.labels import describe
+from localpc.experiments.sweeps.labels import describe, shown
 from localpc.experiments.sweeps.records import Record
 from localpc.training.epochs import Epoch
 
@@ -102,11 +104,10 @@ def groups_of(records: Sequence[Record], epoch: str, chip: Chip) -> list[Group]:
         _each_seed_once(runs) for runs in grouped(records, lambda r: identity(r.options, "seed"))
     ]
     families = grouped((runs[0] for runs in alike), lambda record: record.variant)
-    names = {family[0].variant: _telling_apart(family) for family in families}
+    labels = {path: label for family in families for path, label in _labels(family).items()}
     groups = []
     for runs in alike:
-        variant, options = runs[0].variant, runs[0].options
-        label = describe(variant, {name: getattr(options, name) for name in names[variant]})
+        label, options = labels[runs[0].path], runs[0].options
         runs = sorted(runs, key=lambda run: run.options.seed)
         finished, failed = [r for r in runs if r.finished], [r for r in runs if r.error]
         unfinished = [run for run in runs if not (run.finished or run.error)]
@@ -130,6 +131,23 @@ def _each_seed_once(runs: list[Record]) -> list[Record]:
     return kept
 
 
+def _labels(family: list[Record]) -> dict[Path, str]:
+    """By each run's folder. A field of a part is shown only if it differs for that part."""
+    names, labels = _telling_apart(family), {}
+    entries = {entry for run in family for entry in run.options.set}
+    values = Counter(entry.partition("=")[0] for entry in entries)
+    # Files of one name in several folders are shown by their whole paths.
+    code = {name for run in family for name in run.options.code_names()}
+    clash = len(set(map(shown, code))) < len(code)
+    for run in family:
+        settings = {name: getattr(run.options, name) for name in names}
+        if "set" in settings and max(values.values(), default=0) > 1:
+            settings["set"] = [e for e in run.options.set if values[e.partition("=")[0]] > 1]
+        places = f" ({', '.join(run.options.code_names())})" if clash else ""
+        labels[run.path] = describe(run.variant, settings) + places
+    return labels
+
+
 def _telling_apart(family: list[Record]) -> list[str]:
     """The options that a label needs, without those that only follow from them."""
 
@@ -150,7 +168,7 @@ def _check(label: str, finished: list[Record], epoch: str) -> None:
                 f"epoch: {run.path} has no validation split to choose on; "
                 "train with validation = 0.1, or report the last epoch"
             )
-    for what, field in (("data", "data_digest"), ("model file", "wiring")):
+    for what, field in (("data", "data_digest"), ("model file", "wiring"), ("code", "code")):
         if len({getattr(run, field) for run in finished} - {None}) > 1:
             raise ValueError(
                 f"report: the {what} changed between the runs of {label!r}, so they have no one "

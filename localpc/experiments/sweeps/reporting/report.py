@@ -2,6 +2,7 @@
 
 # ruff: noqa: PLC0415
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -96,6 +97,9 @@ def report(
     records = [single] if (single := read_record(path)) else read_records(path)
     if not records:
         raise FileNotFoundError(f"report: {path} holds no runs; name one written by sweep --out")
+    named = {(n, n.origin.checksum): n for each in records for n in each.options.code_names()}
+    for name in dict.fromkeys(name for name in named.values() if name.has_changed):
+        warnings.warn(f"{name} has changed since runs in {path} were trained with it", stacklevel=2)
     groups = groups_of(records, epoch, load_chip(chip))
     return Report(path.resolve().name, groups, comparisons_of(groups, against))
 

@@ -126,7 +126,9 @@ def _test_notes(comparisons: Sequence[Comparison]) -> Iterator[str]:
 def _settings(groups: Sequence[Group], varied: Sequence[str]) -> Section:
     def in_words(alike: Sequence[Group], names: Sequence[str]) -> str:
         values = {name: dict.fromkeys(getattr(g.options, name) for g in alike) for name in names}
-        used = (name for name in names if name == "normalize" or [*values[name]] != [None])
+        used = (
+            name for name in names if name == "normalize" or [*values[name]] not in ([None], [()])
+        )
         return describe(None, {name: " or ".join(map(shown, values[name])) for name in used})
 
     own = [name for name in varied if name not in ("data", "model")]

@@ -3,10 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from hardware.wiring import wiring_of
-from neurons.graph import Graph, Placed
-from neurons.layers import Pool
-from neurons.weights import STATISTICS
+from hardware.counting.layer_work import parameters, wiring_of, work_of
+from neurons.graph import Graph
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,11 @@ def footprint(graph: Graph) -> Footprint:
     )
 
 
-def parameters(placed: Placed) -> int:
-    return sum(math.prod(shape) for role, shape in placed.arrays.items() if role not in STATISTICS)
-
-
 def compartments(graph: Graph, module: str) -> int:
     """The sums that a module holds before it pools them. Without a pool, its units hold them."""
     runs = [graph.layers_of(module)]
     for projection in graph.incoming(module):
         layers, synapses = graph.layers_of(projection.name), graph.synapses_of(projection)
         runs.append(layers[layers.index(synapses) + 1 :] if synapses else layers)
-    pooled = (run for run in runs if any(isinstance(placed.layer, Pool) for placed in run))
+    pooled = (run for run in runs if any(work_of(placed).pools for placed in run))
     return sum(math.prod(run[0].input_shape) for run in pooled)

@@ -1,0 +1,265 @@
+"""Runs a trainer's plain program in torch, for parts that follow no energy the reference knows.
+
+It checks the engine's kernels, shortcuts and bookkeeping, with autograd for every derivative. It
+takes a user's equations as they are written, so it cannot tell whether they are the intended ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from localpc.bridges.pytorch.formulas import FUNCTIONS, evaluate
+from localpc.bridges.pytorch.twin import SYNAPSES, Twin, predicting, statistics_kept
+from localpc.training.trainer import Trainer
+from neurons.expressions import Sum
+from schedules.constraints.base import FEEDBACK, Channel
+from schedules.constraints.state import ConstraintState
+from schedules.phases import clamp_of
+from schedules.program import (
+    Apply,
+    Compute,
+    Evaluate,
+    FeedBack,
+    Keep,
+    Lasting,
+    Learn,
+    Mix,
+    Operation,
+    Predict,
+    Program,
+    Recall,
+    Slot,
+    Softmax,
+    Total,
+    Update,
+    prediction_of,
+)
+
+Slots = dict[Slot, Tensor]
+
+
+class Interpreter(Twin):
+    about = "the parts' own operations, run in torch"
+
+    def __init__(self, trainer: Trainer, dtype: str = "float64") -> None:
+        super().__init__(trainer, dtype)
+        self._constraints = self.setup.constraints_on(trainer.net.graph)
+        self._programs = self.setup.training_programs(self._constraints, dict(self.setup.clamp))
+        self._state = ConstraintState(
+            self._constraints, trainer.net.copy().to("cpu").weights, self.setup.seed
+        )
+        self._synapses = {
+            name: next(layer for layer in self.model.part(name) if isinstance(layer, SYNAPSES))
+            for name in self._constraints.synapses
+        }
+        self._memories: Slots = {  # at the synapses
+            self._state.synapses(name, True).memory(kind): self._tensor(store.read(key))
+            for kind, store in self._state.memories.items()
+            for name, placed in self._constraints.synapses.items()
+            if (key := placed.key("weight")) in store.arrays
+        }
+        learners = self._learning if self._constraints.feedback_learns else ()
+        self._feedback = {n: b for n in learners if (b := self._feedback_of(n)) is not None}
+        self._feedback_optimizer = self._optimizer_for({n: [b] for n, b in self._feedback.items()})
+        self._lasting: Slots = {}
+
+    def gradients(self, x: ArrayLike, y: ArrayLike | None = None) -> list[NDArray[Any]]:
+        with statistics_kept(self.model):
+            self._run(self._training_program(), x, y, learn=False)
+        return self._as_arrays([self._gradients[each] for each in self.parameters])
+
+    def step(self, x: ArrayLike, y: ArrayLike | None = None) -> None:
+        if not self._batches:
+            self._normalize()
+            self._constrain(first=True)
+        self._run(program := self._training_program(), x, y, learn=True)
+        self._learn()
+        for slot in program.kept:
+            values = self._slots[slot]
+            if slot.lasts == "run":
+                self._lasting[slot] = values.mean(0, keepdim=True)
+            else:
+                self._lasting[slot] = torch.cat(
+                    [values, self._lasting.get(slot, values)[len(values) :]]
+                )
+        self._batches += 1
+
+    def predict(self, x: ArrayLike) -> NDArray[Any]:
+        program = self.setup.prediction_program(self._constraints)
+        with predicting(self.model):
+            self._run(program, x, None, learn=False)
+        outputs: NDArray[Any] = self._slots[program.answer].numpy()
+        return outputs
+
+    def _training_program(self) -> Program:
+        return self._programs[self.setup.variant_of(self._batches)]
+
+    def _run(self, program: Program, x: ArrayLike, y: ArrayLike | None, learn: bool) -> None:
+        clamped = self._clamped(x, y)
+        self._samples = len(inputs := clamped.pop(self.graph.input))
+        self._slots: Slots = program.ends(inputs, clamped.pop(self.graph.output, None))
+        self._slots |= {clamp_of(name): values for name, values in clamped.items()}
+        # By projection or module: each of its layers' input and output at its last prediction.
+        self._passes: dict[str, list[tuple[Tensor, Tensor]]] = {}
+        self._drives: dict[str, Tensor] = {}
+        self._channels: dict[tuple[str, str], Slots] = {}
+        self._gradients: dict[Tensor, Tensor] = {p: torch.zeros_like(p) for p in self.parameters}
+        for phase in program.phases:
+            # Only the feed-forward pass moves batch norm's running statistics.
+            untracked = self._frozen_parts() if phase.kind == "forward" else self.model
+            for operation in phase.operations:
+                if isinstance(operation, Update):
+                    if learn:
+                        self._learn()
+                elif isinstance(operation, Predict):
+                    self._predict(operation, untracked)
+                else:
+                    self._do(operation)
+
+    def _do(self, operation: Operation) -> None:
+        match operation:
+            case FeedBack(error, out):
+                summed = self._back(error.module, self._slots[error])
+                self._slots[out] = self._back(out.via, summed)
+            case Learn(error, inputs, gain, replaced):
+                scale = -gain / self._samples
+                summed = self._back(error.module, self._slots[error], scale)
+                for name, slot in inputs:
+                    self._back(name, summed, scale, self._slots[slot] if name in replaced else None)
+            case Recall(slot):
+                self._slots[slot] = self._recalled(slot)
+            case Keep():
+                pass
+            case Compute(out):
+                like = self._zeros(self.graph.shapes[out.module])
+                self._slots[out] = _computed(operation, self._slots.__getitem__, like)
+
+    def _predict(self, predict: Predict, untracked: torch.nn.Module) -> None:
+        module, own = predict.module, self.graph.layers_of(predict.module)
+        with statistics_kept(untracked):
+            for name, slot in predict.inputs:
+                self._drives[name] = self._forward(name, self._slots[slot])
+        names = (*(name for name, _ in predict.inputs), *predict.held)
+        nothing = self._zeros(own[0].input_shape if own else self.graph.shapes[module])
+        total = sum((self._drives[name] for name in names), nothing)
+        with statistics_kept(untracked):
+            self._slots[prediction_of(module)] = self._forward(module, total)
+
+    def _forward(self, owner: str, values: Tensor) -> Tensor:
+        self._passes[owner] = []
+        for layer in self.model.part(owner):
+            if isinstance(layer, SYNAPSES):
+                values = self._carry(owner, "activity", values)
+            given = values.detach().requires_grad_()
+            self._passes[owner].append((given, output := layer(given)))
+            values = output.detach()
+        return values
+
+    def _back(
+        self,
+        owner: str,
+        error: Tensor,
+        scale: float | None = None,
+        presynaptic: Tensor | None = None,
+    ) -> Tensor:
+        """The error at the owner's input. Given a `scale`, its layers learn on the way."""
+        layers = list(zip(self.model.part(owner), self._passes[owner], strict=True))
+        while layers:
+            layer, (given, output) = layers.pop()
+            if scale is not None and (parameters := list(layer.parameters())):
+                taught = output
+                if presynaptic is not None and isinstance(layer, SYNAPSES):
+                    taught = layer(presynaptic.reshape(given.shape))
+                slopes = torch.autograd.grad(taught, parameters, scale * error, retain_graph=True)
+                self._gradients.update(zip(parameters, slopes, strict=True))
+            if isinstance(layer, SYNAPSES):
+                if scale is not None and not any(list(each.parameters()) for each, _ in layers):
+                    break  # no message goes back unless something below learns from it
+                error = self._carry(owner, "errors", error)
+                if (feedback := self._feedback_of(owner)) is not None:
+                    output = torch.func.functional_call(layer, {"weight": feedback}, given)
+            [error] = torch.autograd.grad(output, given, error, retain_graph=True)
+        return error
+
+    def _carry(self, name: str, carries: Literal["activity", "errors"], message: Tensor) -> Tensor:
+        first = (name, carries) not in self._channels
+        zeros = partial(torch.zeros_like, message)
+        slots = self._channels.setdefault((name, carries), defaultdict(zeros))
+        for channel in (Channel(name, carries, end, first) for end in ("sender", "receiver")):
+            slots[channel.message] = message
+            _compute_all(self._constraints.at_channel(channel), slots, message)
+            message = slots[channel.message]
+        return message
+
+    def _learn(self) -> None:
+        self._update([self._gradients[each] for each in self.parameters])
+        for name, feedback in self._feedback.items():
+            feedback.grad = self._gradients[self._synapses[name].weight]
+        self._feedback_optimizer.step()
+        self._rescale_feedback()
+        self._constrain(first=False)
+
+    def _rescale_feedback(self) -> None:
+        for name, feedback in self._feedback.items():
+            self._rescale(self._synapses[name], feedback.data)
+
+    def _constrain(self, first: bool) -> None:
+        if first:
+            self._rescale_feedback()
+        for name in self._synapses.keys() & self._learning.keys():
+            at, weight = self._state.synapses(name, first), self._synapses[name].weight
+            stored = {
+                at.weights: weight,
+                **{s: self._memories[s] for s in map(at.memory, at.memories)},
+            }
+            slots = defaultdict(
+                partial(torch.zeros_like, weight), {s: v.data for s, v in stored.items()}
+            )
+            _compute_all(self._constraints.at_synapses(at), slots, weight.data)
+            for slot, values in stored.items():
+                values.data = slots[slot].clone()
+
+    def _feedback_of(self, projection: str) -> Tensor | None:
+        return self._memories.get(Slot(projection, FEEDBACK))
+
+    def _recalled(self, slot: Lasting) -> Tensor:
+        values = self._zeros(self.graph.shapes[slot.module]) + slot.start
+        if slot in self._lasting:
+            held = self._lasting[slot][: self._samples]
+            values[: self._samples if slot.lasts == "run" else len(held)] = held
+        return values
+
+    def _zeros(self, shape: tuple[int, ...]) -> Tensor:
+        return torch.zeros(self._samples, *shape, dtype=self.dtype)
+
+    def _tensor(self, values: NDArray[Any]) -> Tensor:
+        return torch.tensor(values, dtype=self.dtype)
+
+
+def _compute_all(operations: Iterable[Compute], slots: Slots, like: Tensor) -> None:
+    for operation in operations:
+        slots[operation.out] = _computed(operation, slots.__getitem__, like)
+
+
+def _computed(operation: Compute, value: Callable[[Slot], Tensor], like: Tensor) -> Tensor:
+    match operation:
+        case Mix(_, terms):
+            return evaluate(Sum(terms), value, like)
+        case Evaluate(_, expression):
+            return evaluate(expression, value, like)
+        case Softmax(_, logits):
+            return value(logits).softmax(1)
+        case Total(_, summands):
+            totals = evaluate(summands, value, like).reshape(len(like), -1).sum(1)
+            return totals.reshape(-1, *[1] * (like.ndim - 1)).expand_as(like)
+        case Apply(_, function, slots, constants) if not operation.is_random:
+            return FUNCTIONS[function](*map(value, slots), *constants)
+    raise ValueError(
+        f"validate: torch cannot draw the engine's random numbers, and `{operation}` needs them; "
+        "validate without the noise"
+    )

@@ -1,0 +1,174 @@
+"""What a run's options build: its data, its network and its trainer."""
+
+import hashlib
+import inspect
+import json
+from dataclasses import fields
+from typing import Any
+
+from localpc.data.dataset import Augment, Dataset
+from localpc.data.loading import Source, load_data
+from localpc.data.named.catalog import CATALOG, Entry
+from localpc.experiments.options.choosing import Parts
+from localpc.experiments.options.declared import Declared, ModelOptions
+from localpc.experiments.options.notation import clamped_units, named_numbers
+from localpc.model.building import build
+from localpc.model.graph_format import describe
+from localpc.model.network import Network
+from localpc.model.rewiring import rewire
+from localpc.training.trainer import Trainer
+from localpc.user_code import CodeName, Origin
+from neurons.activations import Activation
+from neurons.checks import positive
+from neurons.graph import Graph
+from neurons.plasticity import Normalize
+
+# Users' own images are not mirrored, which can change a class, as from b to d.
+OWN_DATA = Entry(Augment(2, flip=False), shuffled=False, epochs=50)
+GIVEN_MODEL = "own network "  # and then a digest, which tells two of them apart
+
+
+def data_entry(options: Declared) -> Entry:
+    return CATALOG.get(options.data, OWN_DATA)
+
+
+def data_of(options: Declared, source: Source | None = None) -> Dataset:
+    data = load_data(
+        options.data if source is None else source,
+        options.data_dir,
+        label=options.label,
+        ignore=options.ignore,
+        image_size=options.image_size,
+        test_share=options.test_share,
+        split_seed=options.split_seed,
+    )
+    if options.validation:
+        data = data.with_validation(options.validation, options.split_seed)
+    if options.train_samples is None:
+        return data
+    if data_entry(options).shuffled:
+        return data.first(options.train_samples)
+    return data.sampled(options.train_samples, options.split_seed)
+
+
+def augmentation_of(options: Declared) -> Augment | None:
+    known = data_entry(options)
+    wanted = known.augment if options.augment is None else options.augment
+    return known.augmentation if wanted else None
+
+
+def is_own_model(model: str) -> bool:
+    return isinstance(model, CodeName) or model.startswith(GIVEN_MODEL)
+
+
+def name_of_model(model: Graph | Network) -> CodeName:
+    graph = model if isinstance(model, Graph) else model.graph
+    digest = hashlib.sha256(json.dumps(describe(graph)).encode())
+    if isinstance(model, Network):
+        model = model.copy()  # the run trains its own, so the caller's stays as it is
+        for array in model.state().values():
+            digest.update(array.tobytes())
+    return CodeName(GIVEN_MODEL + digest.hexdigest()[:10], Origin(given=model))
+
+
+def network_of(options: Declared, data: Dataset, activation: Activation) -> Network:
+    if is_own_model(options.model):
+        net = _own_network(options, data, activation)
+    else:
+        net = build(
+            options.model,
+            data.input_shape,
+            len(data.classes),
+            activation=activation,
+            dtype=options.dtype,
+            seed=options.seed,
+            connections=options.connections,
+            convention=options.convention,
+        )
+    precisions = precisions_of(options)
+    if precisions or options.locally_connected or options.pool != "max" or not options.batch_norm:
+        return rewire(
+            net,
+            locally_connected=options.locally_connected,
+            pool=options.pool,
+            batch_norm=options.batch_norm,
+            precisions=precisions,
+        )
+    return net
+
+
+def precisions_of(options: Declared) -> dict[str, float]:
+    given = named_numbers("module_precision", options.module_precision, "hidden1=2,output=10")
+    return {name: positive(f"module_precision: {name}", value) for name, value in given.items()}
+
+
+def projection_rates_of(options: Declared) -> dict[str, float]:
+    return named_numbers("projection_lr", options.projection_lr, "input->hidden1=1e-4")
+
+
+def trainer_of(options: Declared, net: Network) -> Trainer:
+    """From options whose defaults are filled in."""
+    parts, scale = Parts(options), options.normalize
+    return Trainer(
+        net,
+        rule=parts.rule,
+        schedule=parts.schedule,
+        steps=options.steps,
+        rate=options.rate,
+        loss=parts.loss,
+        device=options.device,
+        normalize=None if scale is None else Normalize(float(scale), options.clip),
+        optimizer=parts.optimizer,
+        shortcuts=options.shortcuts,
+        precision=options.precision,
+        route=options.route,
+        start=options.start,
+        query_steps=options.query_steps,
+        labels=options.labels,
+        constraints=parts.constraints,
+        locality=options.locality,
+        seed=options.seed,
+        freeze=options.freeze or (),
+        projection_lr=projection_rates_of(options),
+        clamp=clamped_units(options.clamp, net.graph),
+    )
+
+
+def own_model(options: Declared) -> Any:
+    """A graph, a network, or a function that makes one."""
+    if not isinstance(options.model, CodeName):
+        raise ValueError(f"model: {options.model} was an object in Python; pass it again")
+    return options.model.load()
+
+
+def _own_network(options: Declared, data: Dataset, activation: Activation) -> Network:
+    made, classes = own_model(options), len(data.classes)
+    takes = inspect.signature(made).parameters if callable(made) else ()
+    for each in fields(ModelOptions):
+        unused = each.name in ("activation", "connections", "convention") and each.name not in takes
+        if unused and getattr(options, each.name) != each.default:
+            raise ValueError(f"{each.name}: {options.model} has its own; leave it out")
+    if callable(made):
+        offered = {
+            "activation": activation,
+            "connections": options.connections,
+            "convention": options.convention,
+            "seed": options.seed,
+        }
+        made = made(data.input_shape, classes, **{n: v for n, v in offered.items() if n in takes})
+    if not isinstance(made, Graph | Network):
+        raise ValueError(
+            f"model: {options.model} gives a {type(made).__name__}; name a localpc.Graph, a "
+            "localpc.Network, or a function of (input_shape, classes) that returns one"
+        )
+    graph = made if isinstance(made, Graph) else made.graph
+    if (graph.input_shape, graph.output_shape) != (data.input_shape, (classes,)):
+        raise ValueError(
+            f"model: it takes shape {graph.input_shape} to {graph.output_shape}, and the data need "
+            f"{data.input_shape} to {(classes,)}; change its ends"
+        )
+    net = Network(graph, options.dtype, options.seed)
+    if isinstance(made, Network):
+        net.load_state(made.state())
+        net.untrained = made.untrained
+    return net

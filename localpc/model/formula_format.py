@@ -1,0 +1,44 @@
+"""Expressions and operations as plain data, for JSON. Class and field names are in the format.
+
+They only describe arithmetic, so a run can hold what a user's code wrote without holding the code.
+"""
+
+import math
+from typing import Any
+
+from neurons.checks import one_of
+from neurons.expressions import Argument, Call, Sum
+from neurons.parts import settings_of
+from schedules import program
+
+KINDS: dict[str, type] = {
+    kind.__name__: kind
+    for kind in (
+        Argument, Sum, Call, program.Slot, program.Lasting, program.Predict, program.FeedBack,
+        program.Mix, program.Apply, program.Evaluate, program.Total, program.Softmax,
+        program.Recall,
+    )
+}  # fmt: skip
+
+
+def as_data(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [as_data(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": str(value)}  # which JSON lacks
+    if value is None or isinstance(value, str | int | float):
+        return value
+    kind = one_of("a run cannot store this operation", type(value).__name__, KINDS)
+    return {kind: {name: as_data(each) for name, each in settings_of(value).items()}}
+
+
+def from_data(data: Any) -> Any:
+    if isinstance(data, list):
+        return tuple(map(from_data, data))
+    if not isinstance(data, dict):
+        return data
+    [(kind, settings)] = data.items()
+    if kind == "number":
+        return float(settings)
+    make = KINDS[one_of("operation", kind, KINDS)]
+    return make(**{name: from_data(each) for name, each in settings.items()})

@@ -1,0 +1,161 @@
+"""All that decides what a trainer computes, and the batches that it takes."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from localpc.model.batches import (
+    Inputs,
+    checked_inputs,
+    checked_targets,
+    checked_values,
+    smallest_batch,
+)
+from localpc.model.network import Network
+from neurons.checks import instance, number, one_of, several_of
+from neurons.graph import Graph
+from neurons.plasticity import Normalize, Optimizer
+from schedules.compiler import prediction_program, training_program
+from schedules.constraints.base import Constraint
+from schedules.constraints.combining import Constraints
+from schedules.inference import Inference
+from schedules.losses import Loss
+from schedules.phases import clamp_of
+from schedules.program import Program, Slot
+
+Values: TypeAlias = Mapping[str, ArrayLike]  # by module
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+
+class Batch(NamedTuple):
+    """It has been checked."""
+
+    x: Any
+    targets: NDArray[Any] | None
+    clamps: Arrays  # of hidden modules, with NaN where a unit is free
+
+    def given(self, program: Program) -> dict[Slot, Any]:
+        clamps = {clamp_of(name): values for name, values in self.clamps.items()}
+        return program.ends(self.x, self.targets) | clamps
+
+    def first(self, samples: int) -> "Batch":
+        targets = None if self.targets is None else self.targets[:samples]
+        clamps = {name: values[:samples] for name, values in self.clamps.items()}
+        return Batch(self.x[:samples], targets, clamps)
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    inference: Inference
+    loss: Loss
+    optimizer: Optimizer
+    normalize: Normalize | None
+    seed: int
+    labels: bool = True
+    constraints: tuple[Constraint, ...] = ()
+    freeze: tuple[str, ...] = ()  # projections
+    projection_lr: tuple[tuple[str, float], ...] = ()
+    clamp: tuple[tuple[str, NDArray[Any]], ...] = ()  # one sample's values, for every sample
+
+    def constraints_on(self, graph: Graph) -> Constraints:
+        """Their graph is the one to run, since it knows what is frozen."""
+        return Constraints(graph.freezing(self.freeze), self.constraints)
+
+    def training_programs(
+        self, constraints: Constraints, clamped: Collection[str]
+    ) -> list[Program]:
+        """One for each variant of the rule, with some units of these modules clamped."""
+        programs = []
+        for variant in self.inference.rule.variants:
+            inference = replace(self.inference, rule=variant)
+            program = training_program(
+                constraints.graph, inference, self.loss, self.labels, clamped
+            )
+            constraints.check_learning(program)
+            programs.append(constraints.imposed_on(program))
+        return programs
+
+    def prediction_program(self, constraints: Constraints) -> Program:
+        program = prediction_program(constraints.graph, self.inference, dict(self.clamp))
+        return constraints.imposed_on(program)
+
+    def variant_of(self, batch: int) -> int:
+        """Which variant of the rule this batch takes. The first batch is 0."""
+        choices = len(self.inference.rule.variants)
+        return 0 if choices == 1 else int(np.random.default_rng([self.seed, batch]).choice(choices))
+
+    def batch(self, net: Network, x: Inputs, y: ArrayLike | None, clamp: Values | None) -> Batch:
+        graph, inputs = net.graph, checked_inputs(x, net.graph, net.dtype)
+        if len(inputs) < smallest_batch(graph):
+            raise ValueError(
+                "x: batch norm cannot learn from one value a channel; pass 2 or more samples"
+            )
+        targets = None
+        if self.labels:
+            if y is None:
+                raise TypeError("y: give the labels, or make the Trainer with labels=False")
+            targets = checked_targets(y, len(inputs), graph.output_shape, self.loss, net.dtype)
+        clamps = checked_clamps(clamp, net, self.inference, len(inputs)) if clamp else {}
+        return Batch(inputs, targets, with_fixed_clamps(clamps, dict(self.clamp), len(inputs)))
+
+
+def with_fixed_clamps(clamps: Arrays, fixed: Arrays, samples: int) -> Arrays:
+    """Where both clamp a unit, the batch's value holds."""
+    merged = dict(clamps)
+    for name, values in fixed.items():
+        rows = np.broadcast_to(values, (samples, *values.shape))
+        merged[name] = (
+            np.where(np.isnan(merged[name]), rows, merged[name]) if name in merged else rows
+        )
+    return merged
+
+
+def checked_clamps(
+    clamp: Values, net: Network, inference: Inference, samples: int | None
+) -> Arrays:
+    """One sample's values stand for every sample. Without `samples`, no more are allowed."""
+    instance("clamp", clamp, Mapping, 'name each module, as in {"hidden1": values}')
+    graph, checked = net.graph, {}
+    for name, given in clamp.items():
+        if graph.module(name).name not in graph.hidden:
+            raise ValueError(f"clamp: x and y clamp {name} in training; name a hidden module")
+        if not inference.moves_states(graph):
+            raise ValueError(
+                f"clamp: {type(inference.rule).__name__} keeps the feed-forward activity, so it "
+                "has no state to clamp; use rule 'pc'"
+            )
+        what, shape, array = f"clamp[{name!r}]", graph.shapes[name], np.asarray(given)
+        if samples is None and array.shape != shape:
+            raise ValueError(f"{what}: has shape {array.shape}; give each unit a value: {shape}")
+        if array.shape == shape:
+            array = np.broadcast_to(array, (samples or 1, *shape))
+        array = checked_values(what, array, shape, net.dtype, gaps=True)
+        if samples and len(array) != samples:
+            raise ValueError(f"{what}: has {len(array)} samples, but x has {samples}; match them")
+        checked[name] = array if samples else array[0]
+    return checked
+
+
+def checked_freeze(freeze: str | Collection[str], net: Network) -> tuple[str, ...]:
+    learning = _learning_projections(net)
+    frozen = several_of("freeze", freeze, learning) if freeze else frozenset()
+    return tuple(name for name in learning if name in frozen)
+
+
+def checked_projection_lr(
+    rates: Mapping[str, float], net: Network, frozen: Collection[str]
+) -> tuple[tuple[str, float], ...]:
+    instance("projection_lr", rates, Mapping, 'name each projection, as in {"input->hidden1": 0.1}')
+    for name in rates:
+        if one_of("projection_lr", name, _learning_projections(net)) in frozen:
+            raise ValueError(f"projection_lr: {name} is frozen; leave it out of one or the other")
+    return tuple(
+        (name, number(f"projection_lr: {name}", lr, at_least=0)) for name, lr in rates.items()
+    )
+
+
+def _learning_projections(net: Network) -> list[str]:
+    return [p.name for p in net.graph.projections if net.weights.learned_by(p.name)]

@@ -1,0 +1,161 @@
+"""A user's own code, named as `FILE.py:Name` or `package.module:Name`.
+
+This is the only place that runs such code. A name that was typed is trusted. One that was read from
+a run is not, unless the user says so.
+"""
+
+import hashlib
+import importlib
+import re
+import sys
+import traceback
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from neurons.paths import user_path
+
+PREFIX = "localpc_own_"  # of the modules that users' files are run as
+PATTERN = re.compile(r"(?P<place>.+\.py|[^\W\d][\w.]*):(?P<name>[^\W\d][\w.<>]*)")
+
+
+class UntrustedCodeError(PermissionError, ValueError):
+    """A stored run names code, and nobody has asked for that to be run."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    checksum: str | None = None  # SHA-256 of the file, when the run began
+    trusted: bool = True
+    given: Any = None  # the class or the network itself, if it came as an object
+
+
+class CodeName(str):
+    """It is a string, so options that hold one compare and are stored as plain values are."""
+
+    origin: Origin
+
+    def __new__(cls, name: str, origin: Origin = Origin()) -> Self:
+        made = super().__new__(cls, name)
+        made.origin = origin
+        return made
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    @classmethod
+    def of_class(cls, kind: type) -> Self:
+        """A package's module goes by its name, and any other by its file, if it has one."""
+        module = sys.modules.get(kind.__module__)
+        file = _file_of(module)
+        place = file if file and not getattr(module, "__package__", "") else kind.__module__
+        # Another process could not import a file that was run from here, so that goes by name.
+        by_name = kind.__module__.startswith(PREFIX) and "<locals>" not in kind.__qualname__
+        origin = Origin(_checksum(file), given=None if by_name else kind)
+        return cls(f"{place}:{kind.__qualname__}", origin)
+
+    def pinned(self) -> "CodeName":
+        """As it is stored: with a path that means the same from any folder, and its checksum."""
+        if self.origin.given is not None or self.origin.checksum or not self.origin.trusted:
+            return self
+        name = f"{self._file}:{self._name}" if self._file else str(self)
+        return CodeName(name, replace(self.origin, checksum=self.checksum_now()))
+
+    def checksum_now(self) -> str | None:
+        """None if there is no file, or if only an import that is not allowed could find it."""
+        if self.origin.given is not None:
+            return self.origin.checksum
+        if self._file:
+            return _checksum(self._file)
+        return _checksum(_file_of(self._module())) if self.origin.trusted else None
+
+    @property
+    def has_changed(self) -> bool:
+        return bool(self.origin.checksum) and self.checksum_now() not in (
+            None,
+            self.origin.checksum,
+        )
+
+    def load(self) -> Any:
+        if self.origin.given is not None:
+            return self.origin.given
+        found: Any = self._module()
+        for word in self._name.split("."):
+            if not hasattr(found, word):
+                raise ValueError(
+                    f"{self}: there is no {self._name} at the top of {self._place}; check the "
+                    "name, or in Python pass the object itself"
+                )
+            found = getattr(found, word)
+        return found
+
+    @property
+    def _place(self) -> str:
+        return self.rpartition(":")[0]
+
+    @property
+    def _name(self) -> str:
+        return self.rpartition(":")[2]
+
+    @property
+    def _file(self) -> Path | None:
+        return user_path(self._place).resolve() if self._place.endswith(".py") else None
+
+    def _module(self) -> ModuleType:
+        if not self.origin.trusted:
+            raise UntrustedCodeError(
+                f"this needs the run's own code, {self}, and opening a run imports nothing "
+                "unasked; read that code, and then add --trust-code (in Python, trust_code=True)"
+            )
+        file, script = self._file, sys.modules.get("__main__")
+        if file and not file.is_file():
+            raise FileNotFoundError(f"{self}: there is no file {file}; check the path")
+        if script and file and file == _file_of(script):
+            return script  # running it again would start its work again
+        try:
+            return _run(file, file.read_bytes()) if file else importlib.import_module(self._place)
+        except (Exception, SystemExit) as error:  # whatever the user's file may raise
+            place = f" ({found})" if (found := place_in_own_code(error)) else ""
+            raise ImportError(
+                f"{self}: cannot import it: {type(error).__name__}: {error}{place}"
+            ) from None
+
+
+def names_code(value: str) -> bool:
+    return bool(PATTERN.fullmatch(value)) and not value.lower().endswith(".toml")
+
+
+def place_in_own_code(error: BaseException) -> str | None:
+    """The last line of a named file that led to this error, if one did."""
+    own = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").startswith(PREFIX)
+    ]
+    return own[-1] if own else None
+
+
+@cache
+def _run(file: Path, source: bytes) -> ModuleType:
+    """From the very bytes that were read, so that no stale compiled copy can stand in for them."""
+    digest = hashlib.sha256(bytes(file) + source).hexdigest()[:16]
+    module = ModuleType(PREFIX + digest)
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module  # dataclasses look for it there
+    sys.path.insert(0, str(file.parent))  # as for a script, so that it can import its neighbours
+    try:
+        exec(compile(source, str(file), "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.path.remove(str(file.parent))
+    return module
+
+
+def _file_of(module: ModuleType | None) -> Path | None:
+    file = Path(getattr(module, "__file__", None) or "").resolve()
+    return file if file.suffix == ".py" and file.is_file() else None
+
+
+def _checksum(file: Path | None) -> str | None:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file and file.is_file() else None

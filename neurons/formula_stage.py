@@ -1,0 +1,35 @@
+"""The stage of an activation that has no tuned kernel. It serves every back end."""
+
+from neurons.activations import Activation
+from neurons.backend import Array, Backend, Piece, Setting, Stage, Tape
+from neurons.evaluation import record_expression
+from neurons.expressions import Argument, Expression, simplified
+from neurons.graph import Placed
+from neurons.pointwise import Pointwise
+
+DRIVE = Argument("x")
+
+
+def formulas_of(activation: Activation) -> tuple[Expression, Expression]:
+    """Its function and its derivative, of `DRIVE`."""
+    return simplified(activation.function(DRIVE)), simplified(activation.derivative(DRIVE))
+
+
+class FormulaStage(Stage):
+    def __init__(
+        self, placed: Placed, setting: Setting, backend: Backend, activation: Activation
+    ) -> None:
+        super().__init__(placed, setting)
+        self._backend = backend
+        self._function, self._derivative = formulas_of(activation)
+        self._slopes = backend.zeros((setting.capacity, *self.output_shape))
+
+    def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
+        array = {DRIVE: x}.__getitem__
+        record_expression(self._backend, tape, self._slopes[piece.rows], self._derivative, array)
+        record_expression(self._backend, tape, y, self._function, array)
+
+    def backward(
+        self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
+    ) -> None:
+        self._backend.apply(tape, dx, Pointwise("product", (self._slopes[piece.rows], dy)))

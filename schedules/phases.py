@@ -1,0 +1,278 @@
+"""Writes a program's phases, by asking the rule what each module does and the schedule when."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from neurons.activations import Identity, tuned_kind
+from neurons.checks import PartError
+from neurons.expressions import ZERO, Expression, simplified
+from neurons.graph import Graph, Projection
+from neurons.layers import Weighted
+from schedules.inference import NOISE, PASSES, Inference
+from schedules.losses import Loss, SquaredError
+from schedules.program import FeedBack, Learn, Operation, Phase, Predict, Slot, Update, slots_of
+from schedules.site import Clock, Link, Site
+from schedules.sweeps import Group
+
+MOST_MOVES = 100_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """Names of modules."""
+
+    clamped: frozenset[str]
+    partly_clamped: frozenset[str] = frozenset()  # their `clamp` is NaN where a unit is free
+    started: frozenset[str] = frozenset()  # from their `initial`
+    measured: bool = False  # keep first errors and residuals
+
+
+def clamp_of(module: str) -> Slot:
+    return Slot(module, "clamp")
+
+
+class PhaseWriter:
+    """Every phase leaves all predictions and errors up to date for the next."""
+
+    def __init__(self, graph: Graph, inference: Inference, loss: Loss, question: Question) -> None:
+        self.inference, self.rule = inference.on(graph), inference.rule
+        self.loss, self.question = loss, question
+        # A free output that nothing reads would only follow its prediction, and end with no error.
+        pinned = graph.output in question.clamped | question.partly_clamped
+        self.idle = () if pinned or graph.outgoing(graph.output) else (graph.output,)
+        self.graph = graph.freeing(graph.shapes.keys() - {*question.clamped, *self.idle})
+        self.clock = Clock(self.inference.steps)
+        self.sites = {name: Site(self.graph, name, self.clock) for name in graph.shapes}
+
+    def reading(self, name: str) -> Slot:
+        return self.sites[name].prediction if name in self.idle else self.sites[name].state
+
+    def answering(self) -> tuple[Phase, ...]:
+        return Phase("forward", (*self.feed_forward(), *self.close_cycles())), *self.settle()
+
+    def feed_forward(self) -> Iterator[Operation]:
+        for name in self.graph.predicted:
+            if name != self.graph.input or name in self.graph.hidden:
+                forward = filter(self.graph.runs_forward, self.graph.incoming(name))
+                yield self._predict(name, forward)
+            if name in self.graph.hidden:
+                yield from self._start(self.sites[name])
+            yield from self._activate(self.sites[name])
+
+    def close_cycles(self) -> Iterator[Operation]:
+        yield from self._send(self.graph.recurrent)
+        cycling = self.graph.recurrent and self.inference.start == "passes"
+        for name in self.graph.hidden * PASSES if cycling else ():
+            if name not in self.question.started:
+                site = self.sites[name]
+                yield site.state.set(site.prediction)
+                yield from self._hold(site)
+                yield from self._activate(site)
+                yield from self._send(self.graph.outgoing(name))
+
+    def settle(self, first: Iterable[Operation] = (), learn: bool = False) -> Iterator[Phase]:
+        measured = self.question.measured
+        sites = [self.sites[name] for name in self.graph.predicted if measured]
+        copies = (Slot(site.name, "first_error").set(site.error) for site in sites)
+        yield Phase("inference", (*first, *self.compare(self.graph.predicted), *copies))
+        steps, schedule = self.inference.steps, self.inference.schedule
+        moves = steps * max(sum(map(len, schedule.phases(self.graph, 0))), 1)
+        if moves > MOST_MOVES:
+            raise ValueError(
+                f"steps: these would move modules {moves:,} times, and a program holds at most "
+                f"{MOST_MOVES:,} moves; use fewer steps"
+            )
+        for step in range(steps):
+            self.clock.step = step
+            if learn and step:
+                yield Phase("learning", (*self.learn(), Update()), step - 1)
+                fresh = *self._send(self.graph.projections), *self.compare(self.graph.predicted)
+                yield Phase("inference", fresh, step - 1)
+            for group in schedule.phases(self.graph, step):
+                moving = self._move(group, measured and step == steps - 1)
+                yield Phase("inference", tuple(moving), step, tuple(group))
+        self.clock.step = steps
+
+    def learn(self) -> Iterator[Operation]:
+        for name in self.graph.hidden:
+            yield from _operations("finish", self.rule.finish(self.sites[name]))
+        for name in reversed(self.graph.predicted):
+            yield from self._learn_into(self.sites[name])
+
+    def compare(self, names: Iterable[str]) -> Iterator[Operation]:
+        for name in names:
+            site = self.sites[name]
+            if name in self.idle:
+                yield site.error.set(ZERO)
+            elif name in self.graph.hidden:
+                yield from _operations("compare", self.rule.compare(site))
+            else:
+                loss = self.loss if name == self.graph.output else SquaredError()
+                yield from _operations("compare", loss.compare(site))
+                if site.precision != 1:
+                    yield site.error.set(site.precision * site.error)
+
+    def _start(self, site: Site) -> Iterator[Operation]:
+        yield from _operations("start", self.rule.start(site))
+        if site.name in self.question.started:
+            yield site.state.set(Slot(site.name, "initial"))
+        elif self.inference.start == "zeros":
+            yield site.state.set(ZERO)
+        elif self.inference.start == "noise":
+            yield site.state.apply("gaussian")
+            yield site.state.set(NOISE * site.state)
+        yield from self._hold(site)
+
+    def _hold(self, site: Site) -> Iterator[Operation]:
+        if site.name in self.question.partly_clamped:
+            yield site.state.apply("held", site.state, clamp_of(site.name))
+
+    def _move(self, group: Group, measured: bool) -> Iterator[Operation]:
+        for name in group:
+            if name not in self.graph.hidden:
+                raise ValueError(f"schedule: only hidden modules can move, and {name!r} is not one")
+            for projection, message in self.sites[name].messages.items():
+                yield FeedBack(self.sites[projection.target].error, message)
+        changed: list[Projection] = []
+        for name in group:
+            site = self.sites[name]
+            operations = [*self._integrate(site, measured)]
+            yield from operations
+            if not _written(operations).isdisjoint(slots_of(self._activity(site))):
+                yield from self._activate(site)
+                changed += self.graph.outgoing(name)
+        yield from self._send(changed)
+        yield from self.compare(dict.fromkeys([*group, *(p.target for p in changed)]))
+        for name in group:
+            yield from self._after_messages(self.sites[name])
+
+    def _integrate(self, site: Site, measured: bool) -> Iterator[Operation]:
+        """A rule with a move of its own may rest where a force remains, so its move is measured."""
+        rate, residual = self.inference.rate, Slot(site.name, "residual")
+        if self.inference.schedule.one_pass:
+            rate /= site.precision  # the whole way to its equilibrium
+        moving, by_force = self.rule.moving(site), self.rule.follows_force
+        if measured:
+            yield residual.set(site.error - site.feedback if by_force else moving)
+        yield from _operations("integrate", self.rule.integrate(site, rate))
+        yield from self._hold(site)
+        if measured and not by_force:
+            yield residual.set(residual - moving)
+            yield residual.set(residual / rate)
+
+    def _after_messages(self, site: Site) -> Iterator[Operation]:
+        operations = _operations("after_messages", self.rule.after_messages(site))
+        if not operations:
+            return
+        written, comparing = _written(operations), [*self.compare([site.name])]
+        if stale := written.intersection(slots_of(self._activity(site))):
+            raise ValueError(
+                f"rule: after_messages sets {stale.pop()}, which has just been sent; "
+                "change it in integrate"
+            )
+        yield from operations
+        if any(written.intersection(operation.reads) for operation in comparing):
+            yield from comparing
+
+    def _learn_into(self, target: Site) -> Iterator[Operation]:
+        """Projections that learn from the module's own error do so in one operation."""
+        inputs: dict[Slot, list[tuple[str, Slot]]] = {}  # by the error that teaches them
+        replaced = []
+        for projection in self.graph.incoming(target.name):
+            if projection.name in self.graph.frozen:
+                continue
+            link = Link(projection, self.sites[projection.source], target)
+            operations, activity, error = self._prepare(link)
+            yield from operations
+            inputs.setdefault(error, []).append((projection.name, activity))
+            if activity != self._sent(link.source) and self.graph.synapses_of(projection):
+                _check_synapses_come_first(projection)
+                replaced.append(projection.name)
+        for error, taught in (inputs or {target.error: []}).items():
+            yield Learn(
+                error,
+                tuple(taught),
+                self.rule.gain,
+                replaced=tuple(name for name, _ in taught if name in replaced),
+                true_error=None if error == target.error else target.error,
+            )
+
+    def _prepare(self, link: Link) -> tuple[list[Operation], Slot, Slot]:
+        """What runs before a projection learns, and the activity and error that it learns from."""
+        source, own = link.source, _operations("learn", self.rule.learn(link))
+        presynaptic = self._activity(source)
+        if source.moves:
+            presynaptic = simplified(self.rule.presynaptic(source))
+        if presynaptic == self._activity(source):
+            presynaptic = self._sent(source)
+        used = {slot for operation in own for slot in (*operation.reads, *operation.writes)}
+        copies: list[Operation] = []
+        if link.activity in used or not isinstance(presynaptic, Slot):
+            copies.append(link.activity.set(presynaptic))
+        if link.error in used:
+            copies.append(link.error.set(link.target.error))
+        activity = link.activity
+        if isinstance(presynaptic, Slot) and link.activity not in _written(own):
+            activity = presynaptic
+        error = link.error if link.error in _written(own) else link.target.error
+        return [*copies, *own], activity, error
+
+    def _activity(self, site: Site) -> Expression:
+        """The data go as they are. A clamped hidden module has only its state to send from."""
+        if site.moves:
+            return simplified(self.rule.activity(site))
+        if site.name not in (self.graph.input, self.graph.output):
+            activity = simplified(self.rule.activity(site))
+            if slots_of(activity) == (site.state,):
+                return activity
+        return site.state
+
+    def _sent(self, site: Site) -> Slot:
+        activity = self._activity(site)
+        return activity if isinstance(activity, Slot) else Slot(site.name, "activity")
+
+    def _activate(self, site: Site) -> Iterator[Operation]:
+        if not isinstance(activity := self._activity(site), Slot):
+            yield self._sent(site).set(activity)
+
+    def _send(self, projections: Iterable[Projection]) -> Iterator[Operation]:
+        by_target: dict[str, list[Projection]] = {}
+        for projection in projections:
+            by_target.setdefault(projection.target, []).append(projection)
+        for target, fresh in by_target.items():
+            held = tuple(p.name for p in self.graph.incoming(target) if p not in fresh)
+            yield self._predict(target, fresh, held)
+
+    def _predict(
+        self, target: str, fresh: Iterable[Projection], held: tuple[str, ...] = ()
+    ) -> Predict:
+        inputs = tuple((p.name, self._sent(self.sites[p.source])) for p in fresh)
+        return Predict(target, inputs, held)
+
+
+def _operations(method: str, given: Iterable[Operation]) -> list[Operation]:
+    """A method that sets a slot and forgets to yield that would otherwise fail obscurely."""
+    operations = list(given) if isinstance(given, Iterable) else [given]
+    for each in operations:
+        if not isinstance(each, Operation):
+            raise PartError(
+                f"{method}: it gave {each!r}; it must yield assignments, as in "
+                "`yield site.state.set(...)`"
+            )
+    return operations
+
+
+def _written(operations: Iterable[Operation]) -> set[Slot]:
+    return {slot for operation in operations for slot in operation.writes}
+
+
+def _check_synapses_come_first(projection: Projection) -> None:
+    for layer in projection.layers:
+        if isinstance(layer, Weighted):
+            return
+        if not (layer.only_reshapes or tuned_kind(layer) is Identity):
+            raise ValueError(
+                f"rule: the synapses of {projection.name} lie behind a {type(layer).__name__}, and "
+                f"never see the activity that the rule has them learn from; move that layer into "
+                f"{projection.source}"
+            )
