@@ -42,4 +42,6 @@ MOVED = {
 def keep_old_paths() -> None:
     """Once the package has imported all of them."""
     for old, new in MOVED.items():
-        sys.modules[f"localpc.{old}"] = sys.modules[f"localpc.{new}"]
+        module = sys.modules[f"localpc.{old}"] = sys.modules[f"localpc.{new}"]
+        parent, _, name = f"localpc.{old}".rpartition(".")
+        setattr(sys.modules[parent], name, module)

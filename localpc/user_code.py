@@ -127,6 +127,12 @@ def names_code(value: str) -> bool:
     return bool(PATTERN.fullmatch(value)) and not value.lower().endswith(".toml")
 
 
+def without_folder(name: str) -> str:
+    """`rules.py:Mine` for `/home/me/rules.py:Mine`. Any other text is left as it is."""
+    file, _, attribute = name.rpartition(":")
+    return f"{Path(file).name}:{attribute}" if names_code(name) and file.endswith(".py") else name
+
+
 def place_in_own_code(error: BaseException) -> str | None:
     """The last line of a named file that led to this error, if one did."""
     own = [

@@ -62,26 +62,6 @@ class Optimizer:
 OPTIMIZERS: Catalog[Optimizer] = Catalog("optimizer", Optimizer)
 
 
-@OPTIMIZERS.add("sgd")
-@dataclass(frozen=True)
-class SGD(Optimizer):
-    """v = momentum * v + g + weight_decay * w;  w -= lr * v"""
-
-    momentum: float = flagged(0.0, "SGD's momentum")
-    kernel = "sgd"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        number("SGD.momentum", self.momentum, at_least=0, below=1)
-
-    @property
-    def memory(self) -> int:
-        return 1 if self.momentum else 0
-
-    def scalars(self, lr: float, step: int) -> tuple[float, ...]:
-        return lr, self.weight_decay, self.momentum
-
-
 @OPTIMIZERS.add("adamw")
 @dataclass(frozen=True)
 class AdamW(Optimizer):
@@ -112,6 +92,26 @@ class AdamW(Optimizer):
         correction = math.sqrt(1 - second**step)
         size = lr * correction / (1 - first**step)
         return size, 1 - lr * self.weight_decay, 1 - first, 1 - second, self.eps * correction
+
+
+@OPTIMIZERS.add("sgd")
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    """v = momentum * v + g + weight_decay * w;  w -= lr * v"""
+
+    momentum: float = flagged(0.0, "SGD's momentum")
+    kernel = "sgd"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        number("SGD.momentum", self.momentum, at_least=0, below=1)
+
+    @property
+    def memory(self) -> int:
+        return 1 if self.momentum else 0
+
+    def scalars(self, lr: float, step: int) -> tuple[float, ...]:
+        return lr, self.weight_decay, self.momentum
 
 
 @dataclass(frozen=True)

@@ -29,18 +29,6 @@ class Loss(ABC):
 LOSSES: Catalog[Loss] = Catalog("loss", Loss)
 
 
-@LOSSES.add("mse")
-@dataclass(frozen=True)
-class SquaredError(Loss):
-    """Half the squared distance, summed over units:  e = y - f."""
-
-    def compare(self, output: Site) -> Iterator[Operation]:
-        yield output.error.set(output.state - output.prediction)
-
-    def mean(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
-        return float(np.square(targets - outputs.astype(np.float64)).sum() / (2 * len(outputs)))
-
-
 @LOSSES.add("ce")
 @dataclass(frozen=True)
 class CrossEntropy(Loss):
@@ -57,6 +45,18 @@ class CrossEntropy(Loss):
         logits = outputs.astype(np.float64)
         logits -= logits.max(axis=1, keepdims=True)
         return float((np.log(np.exp(logits).sum(axis=1)) - (targets * logits).sum(axis=1)).mean())
+
+
+@LOSSES.add("mse")
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    """Half the squared distance, summed over units:  e = y - f."""
+
+    def compare(self, output: Site) -> Iterator[Operation]:
+        yield output.error.set(output.state - output.prediction)
+
+    def mean(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
+        return float(np.square(targets - outputs.astype(np.float64)).sum() / (2 * len(outputs)))
 
 
 def check_loss(loss: Loss, graph: Graph) -> None:

@@ -142,6 +142,60 @@ class Rule(ABC):
 RULES: Catalog[Rule] = Catalog("rule", Rule)
 
 
+@RULES.add("meta")
+@dataclass(frozen=True)
+class Meta(Rule):
+    """Meta-PC: predictions and Jacobians stay at their feed-forward values c, and errors settle.
+
+    e -= rate * precision * (e - J' e above)
+
+    The error is kept, not z = c + e, since deep errors would vanish in float32 beside c.
+    Synapses learn from c, or from z if `learn_from` is "relaxed".
+    """
+
+    learn_from: str = flagged("frozen", "Meta-PC's presynaptic activity", PRESYNAPTIC)
+    defaults = Defaults(normalize=0.9)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("learn_from", self.learn_from, PRESYNAPTIC)
+
+    def activity(self, site: Site) -> Expression:
+        return site.prediction
+
+    def moving(self, site: Site) -> Slot:
+        return site.error
+
+    def presynaptic(self, site: Site) -> Expression:
+        return site.state if self.learn_from == "relaxed" else site.prediction
+
+    def start(self, site: Site) -> Iterator[Operation]:
+        yield from super().start(site)
+        yield site.error.set(ZERO)
+
+    def _rate_at(self, site: Site, rate: float) -> float:
+        return rate * site.precision
+
+    def finish(self, site: Site) -> Iterator[Operation]:
+        if self.learn_from == "relaxed":
+            yield site.state.set(site.prediction + site.error * (1 / site.precision))
+
+    def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
+        if asked.one_pass:
+            _refuse_cycles(graph, "wave", "schedule", "rule 'pc' with 'blocked'")
+        _refuse_cycles(graph, "meta")
+        if self.state_momentum and asked.one_pass:
+            raise ValueError("state_momentum: 'wave' moves each module once; leave it out")
+        for projection in graph.projections if self.learn_from == "relaxed" else ():
+            behind = any(isinstance(layer, Weighted) for layer in projection.layers[1:])
+            if behind and projection.source != graph.input:
+                raise ValueError(
+                    f"learn_from: the synapses of {projection.name} lie behind other layers and "
+                    f"never see the relaxed state; move those layers into {projection.source}"
+                )
+        return asked
+
+
 @RULES.add("pc")
 @dataclass(frozen=True)
 class PC(Rule):
@@ -216,60 +270,6 @@ class Nudge(PC):
     def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
         _refuse_cycles(graph, "nudge")
         return super().schedule_for(graph, asked)
-
-
-@RULES.add("meta")
-@dataclass(frozen=True)
-class Meta(Rule):
-    """Meta-PC: predictions and Jacobians stay at their feed-forward values c, and errors settle.
-
-    e -= rate * precision * (e - J' e above)
-
-    The error is kept, not z = c + e, since deep errors would vanish in float32 beside c.
-    Synapses learn from c, or from z if `learn_from` is "relaxed".
-    """
-
-    learn_from: str = flagged("frozen", "Meta-PC's presynaptic activity", PRESYNAPTIC)
-    defaults = Defaults(normalize=0.9)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        one_of("learn_from", self.learn_from, PRESYNAPTIC)
-
-    def activity(self, site: Site) -> Expression:
-        return site.prediction
-
-    def moving(self, site: Site) -> Slot:
-        return site.error
-
-    def presynaptic(self, site: Site) -> Expression:
-        return site.state if self.learn_from == "relaxed" else site.prediction
-
-    def start(self, site: Site) -> Iterator[Operation]:
-        yield from super().start(site)
-        yield site.error.set(ZERO)
-
-    def _rate_at(self, site: Site, rate: float) -> float:
-        return rate * site.precision
-
-    def finish(self, site: Site) -> Iterator[Operation]:
-        if self.learn_from == "relaxed":
-            yield site.state.set(site.prediction + site.error * (1 / site.precision))
-
-    def schedule_for(self, graph: Graph, asked: Schedule) -> Schedule:
-        if asked.one_pass:
-            _refuse_cycles(graph, "wave", "schedule", "rule 'pc' with 'blocked'")
-        _refuse_cycles(graph, "meta")
-        if self.state_momentum and asked.one_pass:
-            raise ValueError("state_momentum: 'wave' moves each module once; leave it out")
-        for projection in graph.projections if self.learn_from == "relaxed" else ():
-            behind = any(isinstance(layer, Weighted) for layer in projection.layers[1:])
-            if behind and projection.source != graph.input:
-                raise ValueError(
-                    f"learn_from: the synapses of {projection.name} lie behind other layers and "
-                    f"never see the relaxed state; move those layers into {projection.source}"
-                )
-        return asked
 
 
 @RULES.add("backprop")

@@ -20,7 +20,7 @@ def network(graph, dtype="float64", seed=0, winograd=True):
             state[key] = array * 3**0.5
         else:
             state[key] = rng.normal(0, 0.2, array.shape)
-    net.load_state(state)
+    net.weights.write(state)
     return net.to("auto")
 
 

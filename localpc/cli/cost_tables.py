@@ -11,6 +11,7 @@ from localpc.experiments.costs.curves import Curve
 from localpc.experiments.costs.entries import TASKS, Cost
 from localpc.experiments.costs.report import CostReport
 from localpc.output import terminal
+from localpc.user_code import without_folder
 
 PREFIXES = {1e6: "M", 1e3: "k", 1: "", 1e-3: "m", 1e-6: "u", 1e-9: "n", 1e-12: "p"}
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
@@ -48,6 +49,8 @@ def _table(report: CostReport, costs: Sequence[Cost]) -> Table:
         if any(column[name] for column in columns)
     )
     labels = [cost.counted.label for cost in costs]
+    short = [", ".join(map(without_folder, label.split(", "))) for label in labels]
+    labels = short if len(set(short)) == len(short) else labels
     table = terminal.table(("", *labels), rows, numbers=labels)
     table.columns[0].no_wrap = True
     return table

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from localpc.model.network import Network
 from neurons.plasticity import OPTIMIZERS, Normalize, Optimizer
 
@@ -48,8 +50,8 @@ def warn_of_rescaling(net: Network, normalize: Normalize | None, frozen: Collect
     for projection in net.graph.projections:
         if projection.name not in frozen and (placed := net.graph.synapses_of(projection)):
             key = placed.key("weight")
-            if spread := float(net.weights.read(key).std()):
-                factors.append(normalize.limit(net.weights.fans[key])[0] / spread)
+            if np.ptp(weights := net.weights.read(key)):  # equal ones are left alone
+                factors.append(normalize.limit(net.weights.fans[key])[0] / float(weights.std()))
     if factors and not 1 / RESCALED < min(factors) <= max(factors) < RESCALED:
         warnings.warn(
             f"this rule normalises by default, which multiplies the network's own weights by "

@@ -44,7 +44,9 @@ class Damped(localpc.PC):
         yield site.memory("total").total(size)
         yield size.apply("root", site.memory("total"))
         yield size.apply("quotient", site.state, size)
-        yield site.state.set(site.state - 0.01 * size)
+        mean = site.memory("mean", lasts="run")
+        yield mean.set(0.5 * mean + size.tanh())
+        yield site.state.set(site.state - 0.01 * (size + mean))
         yield from super().integrate(site, rate)
 
 

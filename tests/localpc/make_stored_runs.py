@@ -10,6 +10,7 @@ from pathlib import Path
 
 import localpc
 from localpc.experiments.storage.run_format import FORMAT
+from tests.localpc.stored_parts import Capped, Centred, Softplus
 from tests.localpc.test_resuming import After
 
 OPTIONS = {"model": "mlp:8", "epochs": 3, "lr": 0.02, "validation": 0.1, "augment": True}
@@ -18,10 +19,14 @@ OPTIONS |= {"count_every": 5, "device": "cpu", "data_dir": "/data"}
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"run_format_{FORMAT}"
     shutil.rmtree(folder, ignore_errors=True)
-    localpc.train(out=folder / "finished", **OPTIONS)
-    graph = {"model": "mlp:6", "connections": "skip,lateral", "module_precision": "hidden1=2"}
-    graph |= {"feedback": "kolen-pollack", "dale": 0.8, "message_bits": 12, "rule": "ipc"}
-    localpc.train(out=folder / "graph", rate=0.1, **OPTIONS | graph | {"epochs": 1})
+    own = OPTIONS | {
+        "rule": Centred(share=0.2),
+        "activation": Softplus(),
+        "constraints": [Capped()],
+        "clamp": "hidden1[0]=0",
+        "projection_lr": "hidden1->output=0.05",
+    }
+    localpc.train(out=folder / "finished", **own)
     with suppress(KeyboardInterrupt):
         interrupt = After(27, lambda: signal.raise_signal(signal.SIGINT))
-        localpc.train(out=folder / "interrupted", watcher=interrupt, **OPTIONS)
+        localpc.train(out=folder / "interrupted", watcher=interrupt, **own)

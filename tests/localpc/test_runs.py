@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tests.helpers import assert_close, assert_same_state, convnet, recurrent, r
 
 FORMAT_1 = Path(__file__).parent / "run_format_1"
 FORMAT_2 = Path(__file__).parent / "run_format_2"
+FORMAT_3 = Path(__file__).parent / "run_format_3"
 
 
 def test_a_saved_run_opens_whole(tmp_path):
@@ -50,6 +52,32 @@ def test_a_constrained_graph_in_format_2_always_opens():
     assert run.trainer().state()["synapse_feedback.hidden1->hidden1.0.weight"].shape == (30,)
     assert run.evaluate().accuracy == pytest.approx(run.test_accuracy, abs=0.01)
     assert run.test_accuracy > 0.5
+
+
+def test_format_3_always_opens_and_resumes(tmp_path):
+    run = localpc.load(FORMAT_3 / "finished")
+    assert (run.options.set, run.audit["lasting"]) == (("rule.share=0.2",), {"hidden1.mean": "run"})
+    assert run.evaluate().accuracy == pytest.approx(run.test_accuracy, abs=0.003)
+    assert run.test_accuracy > 0.5
+    out = shutil.copytree(FORMAT_3 / "interrupted", tmp_path / "run")
+    resumed = localpc.train(out=out, resume=True, trust_code=True)
+    assert_close(resumed.net.state(), run.net.state(), 1e-3)  # another CPU rounds otherwise
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2 / "finished", FORMAT_2 / "graph"])
+def test_an_older_run_is_saved_again_in_the_newest_format_whole(folder, tmp_path):
+    run = localpc.load(folder)
+    run.save(tmp_path / "run")
+    again = localpc.load(tmp_path / "run")
+    assert json.loads((tmp_path / "run/run.json").read_text())["format"] == 3
+    assert_same_state(again.net, run.net.state())
+    assert (again.options, again.history, again.audit) == (run.options, run.history, run.audit)
+
+
+def test_a_run_that_the_first_release_pickled_opens():
+    run = pickle.loads((FORMAT_2 / "run.pickle").read_bytes())
+    assert run.evaluate().accuracy == pytest.approx(run.test_accuracy, abs=0.003)
+    assert (run.options.rule, run.history[0].ledger.samples) == ("pc", 64)
 
 
 @pytest.mark.parametrize("make", [convnet, residual, recurrent, lambda: tangled().graph])

@@ -107,7 +107,7 @@ def test_options_reach_the_trainer_and_beat_the_preset():
         ({"rule": "pc", "clip": True}, "give normalize a scale"),
         ({"augment": "no"}, "augment: expected bool"),
         ({"dtype": np.float64}, "dtype: expected str"),
-        ({"activation": localpc.LeakyReLU(0.3)}, "objects go to localpc.Trainer"),
+        ({"activation": localpc.PC()}, "activation: expected str"),
         ({"schedule": "wave", "state_momentum": 0.5}, "moves each module once"),
         ({"repeats": 9000}, "at most 100,000 moves"),
         ({"weight_decay": 5000}, "more than the whole weight"),

@@ -32,8 +32,11 @@ class Graded(Code):
     error_threshold: float = 0.005
 
     def __post_init__(self) -> None:
-        for name in ("threshold", "error_threshold"):
-            set_fields(self, **{name: number(name, getattr(self, name), at_least=0)})
+        set_fields(
+            self,
+            threshold=number("threshold", self.threshold, at_least=0),
+            error_threshold=number("error_threshold", self.error_threshold, at_least=0),
+        )
 
 
 @CODES.add("ternary")
@@ -49,9 +52,12 @@ class Ternary(Code):
     patience: int = 10
 
     def __post_init__(self) -> None:
-        for name in ("threshold", "error_threshold"):
-            set_fields(self, **{name: positive(name, getattr(self, name))})
-        set_fields(self, patience=whole("patience", self.patience, at_least=0))
+        set_fields(
+            self,
+            threshold=positive("threshold", self.threshold),
+            error_threshold=positive("error_threshold", self.error_threshold),
+            patience=whole("patience", self.patience, at_least=0),
+        )
         number("patience", self.patience, below=MOST_TICKS)
 
 

@@ -148,7 +148,7 @@ def _own_network(options: Declared, data: Dataset, activation: Activation) -> Ne
         unused = each.name in ("activation", "connections", "convention") and each.name not in takes
         if unused and getattr(options, each.name) != each.default:
             raise ValueError(f"{each.name}: {options.model} has its own; leave it out")
-    if callable(made):
+    if callable(made) and len(takes) >= 2:
         offered = {
             "activation": activation,
             "connections": options.connections,

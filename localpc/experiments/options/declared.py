@@ -188,8 +188,9 @@ class Declared(  # the fields come in the reverse of this order
             self, **{each.name: _plain(each, getattr(self, each.name)) for each in fields(self)}
         )
 
-    def code_names(self) -> list[CodeName]:
-        values = (getattr(self, name) for name in MAY_NAME_CODE)
+    def code_names(self, *options: str) -> list[CodeName]:
+        """The code that these options name, or that any does."""
+        values = (getattr(self, name) for name in options or MAY_NAME_CODE)
         each_value = (
             v for value in values for v in (value if isinstance(value, tuple) else [value])
         )

@@ -49,7 +49,8 @@ class Assignment(NamedTuple):
 
 def assignment(target: str, value: Any) -> str:
     value = value.item() if isinstance(value, np.generic) else value
-    if _literal(text := repr(value)) != value:
+    read = _literal(text := repr(value))
+    if type(read) is not type(value) or read != value:
         raise PartError(
             f"{target}: a run stores a part's fields as numbers, text, or tuples of those, and "
             f"this is a {type(value).__name__}; work it out from such fields"

@@ -69,12 +69,8 @@ def _variants(tables: Mapping[str, Any]) -> dict[str | None, Axes]:
         one_of("table", name, TABLES)
     if not any(tables.values()):
         raise ValueError("it names no options; write a [train] table and a [grid] table")
-    train = dict(_flattened(tables.get("train", {})))
-    fixed = _axes("train", {n: [value] if n in SEVERAL else value for n, value in train.items()})
+    fixed = _axes("train", tables.get("train", {}))
     grid = _axes("grid", tables.get("grid", {}))
-    for name, value in train.items():
-        if isinstance(value, list | tuple | range) and name not in SEVERAL:
-            raise ValueError(f"[train]: {name} is a list; give one value, or move it to [grid]")
     variants: dict[str | None, Axes] = {}
     for name, table in tables.get("variants", {}).items():
         if not isinstance(table, Mapping):
@@ -97,6 +93,10 @@ def _axes(place: str, table: Mapping[str, Any]) -> Axes:
             if name in axes:
                 raise ValueError(f"{name} is given twice; keep one of them")
             values = given if isinstance(given, list | tuple | range) else [given]
+            if place == "train" and values is given:
+                if not (name in SEVERAL or name.startswith(FIELD)):
+                    raise ValueError(f"{name} is a list; give one value, or move it to [grid]")
+                values = [given]
             if not 0 < len(values) <= MOST_RUNS:
                 raise ValueError(f"{name} has {len(values):,} values; give from 1 to {MOST_RUNS:,}")
             axes[name] = list(values)

@@ -4,10 +4,9 @@ import hashlib
 import itertools
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from localpc.user_code import names_code
+from localpc.user_code import without_folder
 
 SELF_EXPLAINING = ("data", "model", "rule", "set")
 
@@ -35,11 +34,8 @@ def shown(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, list | tuple):
         return " + ".join(map(shown, value)) or "none"
-    if isinstance(value, str) and names_code(value) and ".py:" in value:
-        file, _, name = value.rpartition(":")
-        return f"{Path(file).name}:{name}"
     if not re.fullmatch(r"mlp:[\d, ]+", text := str(value)):
-        return text
+        return without_folder(text)
     widths = itertools.groupby(text.removeprefix("mlp:").replace(" ", "").split(","))
     stretches = ((width, len(list(same))) for width, same in widths)
     return "mlp:" + ",".join(w + f"\N{MULTIPLICATION SIGN}{n}" * (n > 1) for w, n in stretches)

@@ -64,20 +64,22 @@ def test_too_many_synapses_are_refused(monkeypatch):
         to_brian2()
 
 
-def test_a_setting_that_trainers_gain_is_refused_unless_it_is_left_out(monkeypatch):
-    original = localpc.Trainer.__init__
-
-    def with_jitter(self, *arguments, jitter=0, **settings):
-        original(self, *arguments, **settings)
-        self.jitter = jitter
-
-    monkeypatch.setattr(localpc.Trainer, "__init__", with_jitter)
-    with pytest.raises(ValueError, match="jitter: there are no Brian2 equations"):
-        to_brian2(jitter=0.1)
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"freeze": ["input->hidden1"]},
+        {"projection_lr": {"input->hidden1": 0.1}},
+        {"clamp": {"hidden1": [0.0] * 6}},
+    ],
+    ids=lambda setting: next(iter(setting)),
+)
+def test_any_other_setting_of_a_trainer_is_refused(setting):
+    with pytest.raises(ValueError, match=f"{next(iter(setting))}: there are no Brian2 equations"):
+        to_brian2(rule="pc", **setting)
     assert to_brian2(mlp((4, 3)), shortcuts=False, seed=3).ticks == 3
 
 
-def test_so_is_a_setting_that_modules_gain():
+def test_a_setting_that_modules_gain_is_refused():
     @dataclass(frozen=True)
     class Leaky(Module):
         leak: float = 0.0

@@ -1,10 +1,9 @@
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
 import localpc
-from localpc.experiments.sweeps import grid
 from localpc.experiments.sweeps.grid import identity, read_jobs
 from localpc.experiments.sweeps.labels import shown
 
@@ -38,14 +37,14 @@ def test_every_option_of_train_is_accepted():
     assert job.options == options
 
 
-def test_the_options_are_read_from_their_class(monkeypatch):
-    @dataclass(frozen=True, kw_only=True)
-    class Later(localpc.Options):
-        novelty: int = 0
-
-    for module in (grid, localpc.options):
-        monkeypatch.setattr(module, "Options", Later)
-    assert [job.options.novelty for job in read_jobs({"grid": {"novelty": [1, 2]}}, {})] == [1, 2]
+def test_the_fields_of_parts_are_options_of_a_sweep():
+    grid = {"rule": ["nudge"], "beta": [0.1, 0.2], "set": {"betas": [[0.5, 0.9], [0.9, 0.999]]}}
+    assert [(job.options.beta, job.options.set) for job in read_jobs({"grid": grid}, {})] == [
+        (0.1, ("optimizer.betas=(0.5, 0.9)",)),
+        (0.1, ()),
+        (0.2, ("optimizer.betas=(0.5, 0.9)",)),
+        (0.2, ()),
+    ]
 
 
 def test_a_variant_replaces_fixed_options_and_may_have_its_own_lists():

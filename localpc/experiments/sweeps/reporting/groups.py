@@ -155,8 +155,10 @@ def _telling_apart(family: list[Record]) -> list[str]:
         return len({tuple(getattr(run.options, name) for name in names) for run in family})
 
     names = ["data", "model", *(["rule"] if family[0].variant is None else [])]
-    for name in ("rule", *SETTINGS):
-        if kinds([*names, name]) > kinds(names):
+    for name in dict.fromkeys(("rule", *SETTINGS)):
+        # A user's own part is named wherever it differs, lest its run pass for a plain one.
+        own = any(run.options.code_names(name) for run in family) and kinds([name]) > 1
+        if name not in names and (own or kinds([*names, name]) > kinds(names)):
             names.append(name)
     return names[2:]
 
