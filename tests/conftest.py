@@ -1,5 +1,11 @@
+import gc
 import os
 import signal
+
+# Before any library starts its threads. Workers that each spun on every core would slow each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    for pool in ("NUMBA", "OMP", "OPENBLAS"):
+        os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +26,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Torch and the tests themselves are millions of objects, which each collection would visit."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
