@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-TESTS = "-m pytest -m cuda -k cuda-gpu --tb=short -rfs"
+TESTS = "-m pytest -n 0 -m cuda -k cuda-gpu --tb=short -rfs"
 VALIDATE = "-m localpc validate --device {device} --data cifar10 --data-dir {data} --json"
 STEPS = "benchmarks/gpu_steps.py --device {device}"
 TRAIN = "-m localpc train --device {device} --data cifar10 --data-dir {data} --json"
