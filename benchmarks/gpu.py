@@ -1,4 +1,4 @@
-"""The whole GPU check in under 8 minutes, most important first.
+"""The whole GPU check in under 10 minutes, most important first, once CIFAR-10 has been fetched.
 
     python benchmarks/gpu.py [--data-dir DIR] [--out FILE] [CHECK ...]
 
@@ -15,12 +15,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import localpc
+
 ROOT = Path(__file__).parents[1]
 TESTS = "-m pytest -n 0 -m cuda -k cuda-gpu --tb=short -rfs"
 VALIDATE = "-m localpc validate --device {device} --data cifar10 --data-dir {data} --json"
 STEPS = "benchmarks/gpu_steps.py --device {device}"
 TRAIN = "-m localpc train --device {device} --data cifar10 --data-dir {data} --json"
-# Seconds, and the interpreter's arguments. The limits add up to 470 s.
+# Seconds, and the interpreter's arguments. The limits add up to 550 s.
 CHECKS = {
     "tests": (80, f"{TESTS} tests/cuda"),
     "shared-tests": (130, f"{TESTS} --ignore tests/cuda -n 4"),
@@ -29,6 +31,8 @@ CHECKS = {
     "steps-meta": (60, f"{STEPS} --rule meta"),
     "steps-pc": (60, f"{STEPS} --rule pc"),
     "cifar10": (80, f"{TRAIN} --model vgg13 --preset paper --epochs 10 --precision {{precision}}"),
+    "swift": (40, f"{TRAIN} --preset swift --precision {{precision}}"),
+    "strict": (40, f"{TRAIN} --preset strict --epochs 2"),
 }
 
 
@@ -65,8 +69,10 @@ def main() -> None:
     if unknown := set(arguments.checks) - CHECKS.keys():
         parser.error(f"unknown check {unknown.pop()}; choose from {', '.join(CHECKS)}")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    all_ran = True
-    for name in arguments.checks or CHECKS:
+    names, all_ran = arguments.checks or list(CHECKS), True
+    if any("{data}" in CHECKS[name][1] for name in names):
+        localpc.load_data("cifar10", arguments.data_dir)  # a download can take an hour
+    for name in names:
         result = run(name, arguments.device, arguments.data_dir)
         with arguments.out.open("a", encoding="utf-8") as file:
             print(json.dumps(result), file=file)

@@ -3,12 +3,14 @@
     python benchmarks/gpu_steps.py [--rule meta|pc] [--model vgg13]
 
 `meta` is set beside backprop, and `pc` beside the torch reference. Both have T = 20. Each side
-has its data on the GPU. Torch has channels last, cuDNN's timed search, and fused AdamW in backprop.
+has its data on the GPU. Torch has the faster of its two layouts, cuDNN's timed search, and fused
+AdamW in backprop.
 """
 
 import argparse
 import statistics
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,15 +22,16 @@ from localpc.bridges.pytorch.reference import Reference
 from localpc.data.feeding import Feed
 
 ROUNDS = 3
+LAYOUTS = {"channels last": torch.channels_last, "channels first": torch.contiguous_format}
 QUEUED = 5  # steps between waits, so that torch's Python can run ahead of the GPU
 
 
 class PlacedReference(Reference):
     """On the GPU, and with torch's own convolution in place of the exact one."""
 
-    def __init__(self, trainer: localpc.Trainer, device: str) -> None:
+    def __init__(self, trainer: localpc.Trainer, layout: torch.memory_format) -> None:
         super().__init__(trainer, "float32")
-        self.model.to(device, memory_format=torch.channels_last)
+        self.model.to(trainer.device, memory_format=layout)
         for layer in self.model.modules():
             if isinstance(layer, torch.nn.Conv2d):
                 layer.__class__ = torch.nn.Conv2d
@@ -39,11 +42,14 @@ class PlacedReference(Reference):
         return {self.graph.input: x, self.graph.output: targets}
 
 
-def torch_step(trainer: localpc.Trainer, x: torch.Tensor, y: torch.Tensor) -> Callable[[], None]:
+def torch_step(
+    trainer: localpc.Trainer, x: torch.Tensor, y: torch.Tensor, layout: torch.memory_format
+) -> Callable[[], None]:
+    x = x.contiguous(memory_format=layout)
     if isinstance(trainer.inference.rule, localpc.PC):
-        reference = PlacedReference(trainer, trainer.device)
+        reference = PlacedReference(trainer, layout)
         return lambda: reference.step(x, y)
-    model = localpc.to_torch(trainer.net).to(trainer.device, memory_format=torch.channels_last)
+    model = localpc.to_torch(trainer.net).to(trainer.device, memory_format=layout)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
     def step() -> None:
@@ -67,27 +73,31 @@ def compare(model: str, rule: str, precision: str, device: str) -> str:
 
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
-    x = torch.from_numpy(standardize(pixels, net.dtype)).to(
-        device, memory_format=torch.channels_last
-    )
-    step = torch_step(trainer, x, torch.from_numpy(split.y).to(device))
+    x = torch.from_numpy(standardize(pixels, net.dtype)).to(device)
+    y = torch.from_numpy(split.y).to(device)
 
     def ours() -> None:
         for _ in range(QUEUED):
             trainer.step(feed(np.arange(BATCH)), split.y)
 
-    def theirs() -> None:
+    def repeated(step: Callable[[], None]) -> None:
         for _ in range(QUEUED):
             with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16"):
                 step()
         x[0, 0, 0, 0].item()  # waits
 
-    ours(), theirs()
+    peers = {
+        name: partial(repeated, torch_step(trainer, x, y, each)) for name, each in LAYOUTS.items()
+    }
+    for warm_up in (ours, *peers.values()):
+        warm_up()
+    layout = min(peers, key=lambda name: median_seconds(peers[name]))
+    theirs = peers[layout]
     rounds = [(median_seconds(ours), median_seconds(theirs)) for _ in range(ROUNDS)]
     mine, peer = (1000 * statistics.median(side) / QUEUED for side in zip(*rounds, strict=True))
     return (
         f"{rule} {model} on {trainer.computes_on}: "
-        f"localpc {mine:.2f} ms, torch {peer:.2f} ms, ratio {mine / peer:.3f}"
+        f"localpc {mine:.2f} ms, torch {peer:.2f} ms with {layout}, ratio {mine / peer:.3f}"
     )
 
 

@@ -1,11 +1,12 @@
 """Time one whole training step beside a peer: batch 128, float32, every core.
 
-    python benchmarks/speed.py [--pcx PYTHON] [--fabricpc PYTHON] [CASE ...]
+    python benchmarks/speed.py [--pcx PYTHON] [--fabricpc PYTHON] [--torch MODE] [CASE ...]
 
 PCX and FabricPC need different versions of JAX, so each lives in an environment of its own, and
 its flag names that environment's interpreter. A case whose peer is not given is skipped.
+Each `--torch` adds a column: eager, the default; compile; or bf16, for a processor that has it.
 
-The two sides take turns, so that a busy neighbour on the machine slows both alike.
+The sides take turns, so that a busy neighbour on the machine slows all alike.
 """
 
 import argparse
@@ -14,7 +15,10 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,26 +40,28 @@ class Case:
     steps: int
     peer: str
     shortcuts: str = "all"
+    activation: str = "relu"
 
 
 CASES = {
     "meta-vgg5": Case("vgg5", "meta", "blocked", 20, "torch"),
     "meta-vgg13": Case("vgg13", "meta", "blocked", 20, "torch"),
     "meta-resnet18-wave": Case("resnet18", "meta", "wave", 1, "torch"),
-    "pc-vgg5": Case("vgg5", "pc", "jacobi", 8, "pcx"),
-    "pc-mlp": Case("mlp", "pc", "jacobi", 20, "fabricpc"),
+    "meta-swift": Case("swift", "meta", "blocked", 20, "torch", activation="gelu"),
+    "meta-local-wave": Case("local", "meta", "wave", 1, "torch", activation="gelu"),
+    "pc-vgg5": Case("vgg5", "pc", "jacobi", 8, "pcx", activation="gelu"),
+    "pc-mlp": Case("mlp", "pc", "jacobi", 20, "fabricpc", activation="gelu"),
     "meta-resnet18-blocked": Case("resnet18", "meta", "blocked", 20, "torch"),
     "meta-vgg5-no-shortcuts": Case("vgg5", "meta", "blocked", 20, "torch", shortcuts="none"),
 }
 
 
-def measure(case: Case, interpreter: str) -> tuple[list[float], list[float]]:
+def own_step(case: Case) -> tuple[Callable[[], object], int]:
+    """And the number of its parameters."""
     x, y = random_batch((784,) if case.model == "mlp" else (3, 32, 32))
-    like_peers = case.rule == "pc"  # they use GELU and squared error
+    like_peers = case.rule == "pc"  # they use squared error
     trainer = localpc.Trainer(
-        localpc.build(
-            case.model, x.shape[1:], CLASSES, activation="gelu" if like_peers else "relu"
-        ),
+        localpc.build(case.model, x.shape[1:], CLASSES, activation=case.activation),
         case.rule,
         case.schedule,
         case.steps,
@@ -66,25 +72,49 @@ def measure(case: Case, interpreter: str) -> tuple[list[float], list[float]]:
         shortcuts=case.shortcuts,
     )
     trainer.step(x, y)
+    return lambda: trainer.step(x, y), trainer.net.footprint.parameters
+
+
+@contextmanager
+def peer_turns(
+    case: Case, interpreter: str, mode: str, parameters: int
+) -> Iterator[Callable[[], float]]:
+    """Gives a function that has the peer take one turn, and returns its seconds."""
     script = Path(__file__).parent / "peers" / f"step_{case.peer}.py"
-    command = [interpreter, str(script), case.model, str(case.steps)]
-    environment = os.environ | (KEEP_MEMORY if case.peer == "torch" else {})
-    ours, theirs = [], []
+    command, environment = (
+        [interpreter, str(script), case.model, str(case.steps)],
+        os.environ.copy(),
+    )
+    if case.peer == "torch":
+        command += [case.activation, mode]
+        environment |= KEEP_MEMORY
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as peer:
-        assert peer.stdin and peer.stdout
-        if (size := peer.stdout.readline().strip()) != str(trainer.net.footprint.parameters):
+        if (size := peer.stdout.readline().strip()) != str(parameters):
             sys.exit(
                 f"{case.peer} did not build the same network; its parameters: {size or 'none'}"
             )
-        for _ in range(ROUNDS):
-            time.sleep(SETTLE)
-            ours.append(median_seconds(lambda: trainer.step(x, y)))
-            time.sleep(SETTLE)
+
+        def turn() -> float:
             print(file=peer.stdin, flush=True)
-            theirs.append(float(peer.stdout.readline()))
-    return ours, theirs
+            return float(peer.stdout.readline())
+
+        yield turn
+
+
+def measure(case: Case, interpreter: str, modes: list[str]) -> list[list[float]]:
+    """The seconds of each round: ours, and then the peer's in each mode."""
+    step, parameters = own_step(case)
+    with ExitStack() as peers:
+        turns = [partial(median_seconds, step)]
+        turns += [peers.enter_context(peer_turns(case, interpreter, m, parameters)) for m in modes]
+        seconds: list[list[float]] = [[] for _ in turns]
+        for _ in range(ROUNDS):
+            for turn, rounds in zip(turns, seconds, strict=True):
+                time.sleep(SETTLE)
+                rounds.append(turn())
+    return seconds
 
 
 def main() -> None:
@@ -94,24 +124,27 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--pcx", metavar="PYTHON")
     parser.add_argument("--fabricpc", metavar="PYTHON")
+    parser.add_argument("--torch", action="append", choices=["eager", "compile", "bf16"])
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - CASES.keys():
         parser.error(f"unknown case {unknown.pop()}; choose from {', '.join(CASES)}")
-    interpreters = {"torch": sys.executable, **vars(arguments)}
+    interpreters = vars(arguments) | {"torch": sys.executable}
     print(f"batch {BATCH}; medians of {ROUNDS} rounds, and the range of the rounds' ratios")
     for name in arguments.cases or CASES:
         case = CASES[name]
         if not interpreters[case.peer]:
             print(f"{name:24} skipped: give --{case.peer}")
             continue
-        ours, theirs = measure(case, interpreters[case.peer])
-        ratios = np.divide(ours, theirs)
-        print(
-            f"{name:24} localpc {1000 * statistics.median(ours):8.2f} ms  "
-            f"{case.peer:8} {1000 * statistics.median(theirs):8.2f} ms  "
-            f"ratio {np.median(ratios):.3f} ({ratios.min():.3f} to {ratios.max():.3f})",
-            flush=True,
-        )
+        modes = (arguments.torch or ["eager"]) if case.peer == "torch" else [""]
+        ours, *peers = measure(case, interpreters[case.peer], modes)
+        columns = [f"{name:24} localpc {1000 * statistics.median(ours):8.2f} ms"]
+        for mode, theirs in zip(modes, peers, strict=True):
+            ratios = np.divide(ours, theirs)
+            columns.append(
+                f"{case.peer:8} {mode:7} {1000 * statistics.median(theirs):8.2f} ms  "
+                f"ratio {np.median(ratios):.3f} ({ratios.min():.3f} to {ratios.max():.3f})"
+            )
+        print(*columns, sep="  ", flush=True)
 
 
 if __name__ == "__main__":

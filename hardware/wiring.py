@@ -84,6 +84,18 @@ class Wiring:
         return Axis(taps[inside], ends, window.kernel[axis], (size, positions))
 
 
+class LocalWiring(Wiring):
+    def reached(self, end: int, active: NDArray[Any], weights: NDArray[Any]) -> tuple[int, int]:
+        """Each position has weights of its own, so the live ones are counted link by link."""
+        rows, columns = self.rows, self.columns
+        live = np.count_nonzero(weights, axis=2 + end)
+        positions = np.ix_(rows.ends[TARGET], columns.ends[TARGET])
+        taps = np.ix_(rows.taps, columns.taps)
+        by_link = live[positions[0], positions[1], :, taps[0], taps[1]]
+        sending = self._image(end, active)[np.ix_(rows.ends[end], columns.ends[end])]
+        return int(sending.sum()) * self.shapes[1 - end][0], int((sending * by_link).sum())
+
+
 class SparseWiring(Wiring):
     def __init__(self, placed: Placed, layer: Sparse) -> None:
         super().__init__(placed)

@@ -35,6 +35,7 @@ from localpc.model.matrices import Matrix, from_mask, from_matrix, to_matrix
 from localpc.model.network import Network
 from localpc.model.rewiring import rewire
 from localpc.model.topologies import random_mask
+from localpc.model.whitening import whiten
 from localpc.training.epochs import Epoch, Watcher, fit
 from localpc.training.learning_rates import LrSchedule
 from localpc.training.queries import Answer
@@ -56,8 +57,18 @@ from neurons.activations import (
 )
 from neurons.expressions import ZERO
 from neurons.graph import Graph, Module, Projection, chain
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, Unflatten
-from neurons.plasticity import SGD, AdamW, Normalize, Optimizer
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Flatten,
+    LocallyConnected,
+    MaxPool,
+    Unflatten,
+    Whitening,
+)
+from neurons.plasticity import SGD, AdamW, Nesterov, Normalize, Optimizer
 from neurons.sparse import Sparse
 from schedules.audit.report import Audit, Finding
 from schedules.constraints.base import Bundle, Channel, Constraint, Synapses
@@ -76,14 +87,14 @@ __all__ = [  # noqa: RUF022 - by topic
     # Networks
     "build", "from_torch", "to_torch", "Network", "Graph", "Module", "Projection", "chain",
     "Dense", "Conv", "MaxPool", "AvgPool", "BatchNorm", "Flatten", "Unflatten", "Sparse",
-    "Activation",
+    "LocallyConnected", "Whitening", "whiten", "Activation",
     "Identity", "ReLU", "LeakyReLU", "Tanh", "HardTanh", "Sigmoid", "GELU", "SiLU", "SELU",
     # Graphs and queries
     "from_mask", "from_matrix", "to_matrix", "Matrix", "random_mask", "rewire", "draw",
     "query", "Answer", "TaskResult",
     # Training
     "Trainer", "StepReport", "DivergenceError", "reference", "fit", "score", "Epoch", "Score",
-    "Watcher", "TimeCourses", "Optimizer", "SGD", "AdamW", "Normalize", "LrSchedule",
+    "Watcher", "TimeCourses", "Optimizer", "SGD", "Nesterov", "AdamW", "Normalize", "LrSchedule",
     # Rules, schedules and losses
     "Rule", "Meta", "PC", "IPC", "Nudge", "Backprop", "Defaults", "Site", "Link", "ZERO",
     "Schedule", "Blocked", "Jacobi", "TopDown", "Alternating", "Wave",

@@ -16,7 +16,7 @@ from neurons.parts import Catalog
 
 Shape: TypeAlias = tuple[int, ...]
 Size: TypeAlias = int | tuple[int, int]
-Role: TypeAlias = Literal["weight", "bias", "scale", "running_mean", "running_var"]
+Role: TypeAlias = Literal["weight", "bias", "scale", "running_mean", "running_var", "filters"]
 
 
 class Layer:
@@ -33,6 +33,10 @@ class Layer:
     def arrays(self, shape: Shape) -> dict[Role, Shape]:
         """The numbers that the layer stores, given its input's shape, in torch's order."""
         return {}
+
+    def first_values(self, role: Role, shape: Shape) -> NDArray[Any]:
+        """Of an array of this shape. Synapses are drawn at random instead."""
+        return np.full(shape, float(role in ("scale", "running_var")))
 
     def smallest_batch(self, shape: Shape) -> int:
         """The fewest samples that it can learn from."""
@@ -136,10 +140,9 @@ class Window:
 ONE_PIXEL = Window(kernel=(1, 1), stride=(1, 1), before=(0, 0), after=(0, 0))  # a dense layer's
 
 
-@LAYERS.add("conv")
 @dataclass(frozen=True)
-class Conv(Weighted):
-    """A two-dimensional convolution with zero padding."""
+class Windowed(Weighted):
+    """Each output listens to one window of an image, which is padded with zeros."""
 
     channels: int
     kernel: Size = 3
@@ -148,22 +151,85 @@ class Conv(Weighted):
     bias: bool = True
 
     def __post_init__(self) -> None:
-        window = self.window
-        padding = "same" if self.padding == "same" else window.before
+        name, window = type(self).__name__, self.window
         set_fields(
-            self, channels=whole("Conv.channels", self.channels), bias=flag("Conv.bias", self.bias)
+            self,
+            channels=whole(f"{name}.channels", self.channels),
+            kernel=window.kernel,
+            stride=window.stride,
+            padding="same" if self.padding == "same" else window.before,
+            bias=flag(f"{name}.bias", self.bias),
         )
-        set_fields(self, kernel=window.kernel, stride=window.stride, padding=padding)
 
     @property
     def window(self) -> Window:
-        return Window.checked("Conv", self.kernel, self.stride, self.padding)
+        return Window.checked(type(self).__name__, self.kernel, self.stride, self.padding)
 
     def output_shape(self, shape: Shape) -> Shape:
-        return (self.channels, *self.window.positions("Conv", shape))
+        return (self.channels, *self.window.positions(type(self).__name__, shape))
+
+
+@LAYERS.add("conv")
+class Conv(Windowed):
+    """A two-dimensional convolution: every position shares one kernel."""
 
     def arrays(self, shape: Shape) -> dict[Role, Shape]:
         return _synapses((self.channels, shape[0], *self.window.kernel), self.bias)
+
+
+@LAYERS.add("locally-connected")
+class LocallyConnected(Windowed):
+    """A convolution in which each position has a kernel and biases of its own.
+
+    The weights have the shape (rows, columns, outputs, inputs, height, width). Those of taps that
+    fall on the padding are stored, and never used.
+    """
+
+    def arrays(self, shape: Shape) -> dict[Role, Shape]:
+        channels, rows, columns = self.output_shape(shape)
+        weight = (rows, columns, channels, shape[0], *self.window.kernel)
+        return (
+            {"weight": weight, "bias": (channels, rows, columns)}
+            if self.bias
+            else {"weight": weight}
+        )
+
+    def fans(self, shape: Shape) -> tuple[float, float]:
+        """The mean fan-out and fan-in, with the taps on the padding."""
+        synapses = math.prod(self.arrays(shape)["weight"])
+        return synapses / math.prod(shape), synapses / math.prod(self.output_shape(shape))
+
+    def senders(self, shape: Shape) -> NDArray[Any]:
+        return np.indices(self.arrays(shape)["weight"], sparse=True)[3]
+
+
+@LAYERS.add("whitening")
+@dataclass(frozen=True)
+class Whitening(Layer):
+    """Fixed filters that decorrelate each patch of an image, and then their negatives.
+
+    They never learn. They start by passing each pixel on, until `localpc.whiten` fits them to data.
+    """
+
+    kernel: Size = 2
+
+    def __post_init__(self) -> None:
+        set_fields(self, kernel=pair("Whitening.kernel", self.kernel))
+
+    def convolution(self, shape: Shape) -> Conv:
+        """The one that it computes."""
+        patch = shape[0] * math.prod(pair("Whitening.kernel", self.kernel))
+        return Conv(2 * patch, self.kernel, bias=False)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return self.convolution(shape).output_shape(shape)
+
+    def arrays(self, shape: Shape) -> dict[Role, Shape]:
+        return {"filters": self.convolution(shape).arrays(shape)["weight"]}
+
+    def first_values(self, role: Role, shape: Shape) -> NDArray[Any]:
+        each_pixel = np.eye(shape[0] // 2)
+        return np.concatenate([each_pixel, -each_pixel]).reshape(shape)
 
 
 def _synapses(weight: Shape, bias: bool) -> dict[Role, Shape]:

@@ -9,8 +9,9 @@ from neurons.layers import Shape
 
 # For each number of axes: the order in which torch's (out, in, H, W) are stored.
 WeightAxes: TypeAlias = dict[int, tuple[int, ...]]
-OUTPUTS_LAST: WeightAxes = {1: (0,), 2: (1, 0), 4: (2, 3, 1, 0)}
-OUTPUTS_FIRST: WeightAxes = {1: (0,), 2: (0, 1), 4: (0, 2, 3, 1)}
+BY_POSITION: WeightAxes = {3: (1, 2, 0), 6: (0, 1, 4, 5, 3, 2)}  # a locally connected layer's
+OUTPUTS_LAST: WeightAxes = {1: (0,), 2: (1, 0), 4: (2, 3, 1, 0), **BY_POSITION}
+OUTPUTS_FIRST: WeightAxes = {1: (0,), 2: (0, 1), 4: (0, 2, 3, 1), **BY_POSITION}
 
 
 def stored_shape(shape: Shape) -> Shape:

@@ -11,6 +11,8 @@ from neurons.checks import PartError, flag, number, positive, set_fields
 from neurons.expressions import Expression, Operand
 from neurons.parts import Catalog, flagged
 
+AVERAGE_EVERY = 5  # updates
+
 
 @dataclass(frozen=True)
 class Optimizer:
@@ -112,6 +114,47 @@ class SGD(Optimizer):
 
     def scalars(self, lr: float, step: int) -> tuple[float, ...]:
         return lr, self.weight_decay, self.momentum
+
+
+@OPTIMIZERS.add("nesterov")
+@dataclass(frozen=True)
+class Nesterov(SGD):
+    """As SGD, but  w -= lr * (g + weight_decay * w + momentum * v),  with the new v.
+
+    With `slow_average`, every fifth update takes back that share of the last five's change. The
+    weights are then a slow average of where they have been (Lookahead: Zhang et al. 2019).
+    """
+
+    momentum: float = flagged(0.9, "SGD's momentum")
+    slow_average: float = flagged(0.0, "Share of every five Nesterov updates that is taken back")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        number("Nesterov.slow_average", self.slow_average, at_least=0, below=1)
+
+    @property
+    def memory(self) -> int:
+        return 2 if self.slow_average else 1
+
+    def scalars(self, lr: float, step: int) -> tuple[float, ...]:
+        return lr, float(step % AVERAGE_EVERY == 0)
+
+    def update(
+        self,
+        weight: Expression,
+        gradient: Expression,
+        memory: Sequence[Expression],
+        scalars: Sequence[Expression],
+    ) -> Sequence[Operand]:
+        lr, averaging = scalars
+        pull = gradient + self.weight_decay * weight
+        velocity = self.momentum * memory[0] + pull
+        change = -lr * (pull + self.momentum * velocity)
+        if not self.slow_average:
+            return weight + change, velocity
+        lead = memory[1] + change  # over the slow average
+        taken_back = averaging * self.slow_average * lead
+        return weight + change - taken_back, velocity, (1 - averaging) * lead
 
 
 @dataclass(frozen=True)

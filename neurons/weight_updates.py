@@ -12,7 +12,7 @@ from neurons.expressions import Argument, Expression, simplified
 from neurons.graph import Graph
 from neurons.plasticity import Normalize, Optimizer
 from neurons.pointwise import Pointwise
-from neurons.weights import STATISTICS, Weights
+from neurons.weights import STATISTICS, UNLEARNED, Weights
 
 
 class UpdateFormulas(NamedTuple):
@@ -65,7 +65,7 @@ class WeightUpdates:
                 for role in (r for r in placed.arrays if placed.key(r) in weights.arrays):
                     if role in STATISTICS:
                         self._running[placed.key(role)] = self._mean(placed.layer.running_share)
-                    else:
+                    elif role not in UNLEARNED:
                         self._rates[placed.key(role)] = projection_lr.get(owner, optimizer.lr)
         for lr in projection_lr.values():
             replace(optimizer, lr=lr)  # which checks it against the decay

@@ -13,6 +13,7 @@ from neurons.graph import Graph
 from neurons.layers import Role, Shape, Weighted
 
 STATISTICS: tuple[Role, ...] = ("running_mean", "running_var")
+UNLEARNED: tuple[Role, ...] = (*STATISTICS, "filters")  # no gradient changes these
 
 
 class Weights:
@@ -31,7 +32,7 @@ class Weights:
                 key = placed.key(role)
                 self.roles[key], self.shapes[key] = role, shape
                 self.arrays[key] = backend.zeros(tuple(shape[axis] for axis in self._axes(key)))
-        self.learned = [key for key, role in self.roles.items() if role not in STATISTICS]
+        self.learned = [key for key, role in self.roles.items() if role not in UNLEARNED]
 
     def learned_into(self, module: str) -> list[str]:
         """The arrays that this module's error teaches."""
@@ -41,7 +42,7 @@ class Weights:
     def learned_by(self, owner: str) -> list[str]:
         """The arrays that learn, of one projection or one module's own layers."""
         layers = self._graph.layers_of(owner)
-        return [p.key(role) for p in layers for role in p.arrays if role not in STATISTICS]
+        return [p.key(role) for p in layers for role in p.arrays if role not in UNLEARNED]
 
     def blank(self, keys: Iterable[str]) -> "Weights":
         """New arrays of zeros, like some of these."""
@@ -81,12 +82,14 @@ class Weights:
     def initialize(self, rng: np.random.Generator) -> None:
         """Synapses are uniform within 1 / sqrt(fan-in), as in torch. Biases start at zero."""
         values = {}
-        for key, shape in self.shapes.items():
-            if self.roles[key] == "weight":
-                bound = 1 / math.sqrt(self.fans[key][1])
-                values[key] = rng.uniform(-bound, bound, shape)
-            else:
-                values[key] = np.full(shape, float(self.roles[key] in ("scale", "running_var")))
+        for placed in self._graph.layers():
+            for role, shape in placed.arrays.items():
+                key = placed.key(role)
+                if role == "weight":
+                    bound = 1 / math.sqrt(self.fans[key][1])
+                    values[key] = rng.uniform(-bound, bound, shape)
+                else:
+                    values[key] = placed.layer.first_values(role, shape)
         self.write(values)
 
     def _axes(self, key: str) -> tuple[int, ...]:

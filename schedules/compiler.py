@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from neurons.graph import Graph
 from schedules.inference import Inference
-from schedules.losses import Loss, SquaredError
+from schedules.losses import CrossEntropy, Loss, SquaredError
 from schedules.phases import PhaseWriter, Question, clamp_of
 from schedules.program import (
     Mix,
@@ -46,6 +46,11 @@ def training_program(
         guess, truth = Slot(graph.input, "answer"), source.state
         first.append(guess.set(source.prediction))
     elif aim := list(inference.rule.aim(output)):
+        if isinstance(loss, CrossEntropy) and loss.label_smoothing:
+            raise ValueError(
+                "label_smoothing: this rule moves the target, which would then be smoothed again; "
+                "leave it out"
+            )
         target = truth = Slot(graph.output, "label")
         aiming = [*writer.compare([graph.output]), *aim]
         first.insert(0, output.state.set(target))

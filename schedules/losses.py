@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neurons.checks import number
 from neurons.graph import Graph
-from neurons.parts import Catalog
+from neurons.parts import Catalog, flagged
 from schedules.program import Operation, Slot, Softmax
 from schedules.site import Site
 
@@ -32,16 +33,24 @@ LOSSES: Catalog[Loss] = Catalog("loss", Loss)
 @LOSSES.add("ce")
 @dataclass(frozen=True)
 class CrossEntropy(Loss):
-    """e = y - softmax(f)."""
+    """e = y - softmax(f), with a share `label_smoothing` of y spread evenly over the classes."""
 
+    label_smoothing: float = flagged(0.0, "Share of each target that is spread over all classes")
     needs_probabilities = True
+
+    def __post_init__(self) -> None:
+        number("label_smoothing", self.label_smoothing, at_least=0, below=1)
 
     def compare(self, output: Site) -> Iterator[Operation]:
         belief = Slot(output.name, "belief")
         yield Softmax(belief, output.prediction)
-        yield output.error.set(output.state - belief)
+        yield output.error.set(self._smoothed(output.state, output.units) - belief)
+
+    def _smoothed(self, targets: Any, classes: int) -> Any:
+        return (1 - self.label_smoothing) * targets + self.label_smoothing / classes
 
     def mean(self, outputs: NDArray[Any], targets: NDArray[Any]) -> float:
+        targets = self._smoothed(targets, outputs.shape[1])
         logits = outputs.astype(np.float64)
         logits -= logits.max(axis=1, keepdims=True)
         return float((np.log(np.exp(logits).sum(axis=1)) - (targets * logits).sum(axis=1)).mean())

@@ -1,5 +1,6 @@
 """All that a rule is shown of a network: one module, or the two ends of one projection."""
 
+import math
 from dataclasses import dataclass
 
 from neurons.checks import number, one_of
@@ -29,6 +30,7 @@ class Site:
     def __init__(self, graph: Graph, module: str, clock: Clock | None = None) -> None:
         self.name = module
         self.precision = graph.module(module).precision
+        self.units = math.prod(graph.shapes[module])
         self.moves = module in graph.hidden  # if not, `Rule.start` never sees it
         self.state = Slot(module, "state")  # the representation population, z
         self.error = Slot(module, "error")  # the error population, e

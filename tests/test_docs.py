@@ -1,6 +1,7 @@
 """Every page and example runs, in this process and in a new folder. They are found by glob.
 
-- The folder holds `photos/`, `flowers.csv`, and a few samples of each named data set in `data/`.
+- The folder holds `photos/`, `flowers.csv`, `leaky.py`, and a few samples of each named data set in
+  `data/`.
 - A page's `python` blocks run in order as one script, which must print something. Keep them small.
 - Each `localpc` command in an `sh` block must parse. It also runs, in order, if `can_run_small`
   says so: `train` for one epoch of at most 64 samples.
@@ -72,7 +73,7 @@ def can_run_small(words, given):
         and not (large and (words[0], given["model"]) != ("train", "vgg5"))
         and given.get("device") != "cuda"
         and given.get("precision") in (None, "strict")
-        and all(Path(name).exists() for name in inputs)
+        and all(Path(name.partition(":")[0]).exists() for name in inputs)
     )
 
 
@@ -81,6 +82,8 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     writers.photos(tmp_path / "photos")
     writers.written(tmp_path, {"flowers.csv": writers.table(writers.flowers())})
+    first_rule = snippets(ROOT / "docs/extending.md")[0].partition("\nrun = ")[0]
+    writers.written(tmp_path, {"leaky.py": first_rule})
     for name in ("mnist", "fashion-mnist"):
         writers.write_idx(tmp_path / "data" / name)
     for write in (writers.cifar_10_binary, writers.cifar_100_binary, writers.tiny_imagenet):

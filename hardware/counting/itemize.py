@@ -132,6 +132,7 @@ class _Splitter:
                 (role, each.get(role, other).times(math.prod(shape)))
                 for placed in self._graph.layers_of(owner)
                 for role, shape in placed.arrays.items()
+                if role != "filters"
             ]
             forward, feedback = self._upkeep(owner)
             if work:
@@ -193,7 +194,11 @@ class _Splitter:
         work = [each.backward.plus(each.learning) for each in map(work_of, passed)]
         yield Item(phase, name, "learn"), added(work)
         if self._second_copy_learns(name):
-            yield Item(phase, name, "learn", True), Counts()
+            sent_again = self._constraint_state.feedback_changes
+            yield (
+                Item(phase, name, "learn", True),
+                self._encoding(name, "errors") if sent_again else Counts(),
+            )
         if self._synapses(name) not in (None, learners[0]):
             sums = math.prod(self._channel(name)[0])
             yield Item(phase, name, "feed back"), tariff.RESET.times(sums)

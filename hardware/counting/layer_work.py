@@ -6,7 +6,7 @@ from functools import singledispatch
 
 from hardware.counting import tariff
 from hardware.counting.ledger import Counts
-from hardware.wiring import SparseWiring, Wiring
+from hardware.wiring import LocalWiring, SparseWiring, Wiring
 from neurons.activations import Activation, Identity, tuned_kind
 from neurons.formula_stage import formulas_of
 from neurons.graph import Placed
@@ -17,12 +17,14 @@ from neurons.layers import (
     Dense,
     Flatten,
     Layer,
+    LocallyConnected,
     MaxPool,
     Unflatten,
+    Whitening,
     unknown_layer,
 )
 from neurons.sparse import Sparse
-from neurons.weights import STATISTICS
+from neurons.weights import UNLEARNED
 
 NOTHING = Counts()
 EACH_UNIT = Counts(multiplies=1, adds=1, state_reads=1, state_writes=1)
@@ -56,7 +58,7 @@ def wiring_of(placed: Placed) -> Wiring:
 
 
 def parameters(placed: Placed) -> int:
-    return sum(math.prod(shape) for role, shape in placed.arrays.items() if role not in STATISTICS)
+    return sum(math.prod(shape) for role, shape in placed.arrays.items() if role not in UNLEARNED)
 
 
 @singledispatch
@@ -73,6 +75,24 @@ def _dense(layer: Dense, placed: Placed) -> LayerWork:
 def _convolution(layer: Conv, placed: Placed) -> LayerWork:
     wiring = Wiring(placed, layer.window)
     return LayerWork(forward=_biases(placed), wiring=wiring, shares_kernel=True)
+
+
+@_work.register
+def _locally_connected(layer: LocallyConnected, placed: Placed) -> LayerWork:
+    return LayerWork(forward=_biases(placed), wiring=LocalWiring(placed, layer.window))
+
+
+@_work.register
+def _whitening(layer: Whitening, placed: Placed) -> LayerWork:
+    """Its filters are no synapses that messages reach, so every tap works whatever the input."""
+    taps = Wiring(placed, layer.convolution(placed.input_shape).window).connections
+    each_way = tariff.SYNAPTIC_EVENT._replace(synops_event=0).times(taps)
+    return LayerWork(
+        forward=each_way,
+        backward=each_way,
+        unpriced_in_module="whitening",
+        unpriced_in_projection="whitening",
+    )
 
 
 @_work.register

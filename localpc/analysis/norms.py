@@ -36,7 +36,7 @@ def norms(net: Network) -> Iterator[Norm]:
             weights = net.weights.read(key := placed.key("weight")).astype(np.float64)
             estimate = sum(map(sqrt, net.weights.fans[key])) * float(weights.std())
             whole = _of_map(placed, placed.layer, weights)
-            matrix = _of_kernel(weights) if weights.ndim > 2 else whole
+            matrix = _of_kernel(weights) if weights.ndim == 4 else whole
             yield Norm(projection.name, estimate, matrix, whole)
 
 

@@ -110,25 +110,33 @@ class Standardize:
 
 @dataclass(frozen=True)
 class Augment:
-    """A random crop from the image padded with `shift` black pixels, and a mirror half the time."""
+    """A random crop from the image padded with `shift` black pixels, and a mirror half the time.
+
+    With `reflect`, the padding is the image's own reflection instead.
+    """
 
     shift: int = 4
     flip: bool = True
+    reflect: bool = False
 
     def __post_init__(self) -> None:
         whole("Augment.shift", self.shift, at_least=0)
         flag("Augment.flip", self.flip)
+        flag("Augment.reflect", self.reflect)
 
     def moves(self, batch: Shape, rng: np.random.Generator) -> NDArray[Any]:
         """For each image: how far down and right its crop lies, and whether that is mirrored."""
         if len(batch) != 4:
             raise ValueError(f"augment: needs images, not shape {batch[1:]}; turn it off")
+        if self.reflect and self.shift >= min(batch[2:]):
+            raise ValueError(f"shift: {self.shift} is more than these images can reflect; lower it")
         shifts = rng.integers(2 * self.shift + 1, size=(2, batch[0])) - self.shift
         return np.vstack([shifts, rng.random(batch[0]) < 0.5 if self.flip else 0 * shifts[0]])
 
     def __call__(self, images: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
         down, right, mirrored = self.moves(images.shape, rng)
-        padded = np.pad(images, [(0, 0), (0, 0), *[(self.shift, self.shift)] * 2])
+        border = [(0, 0), (0, 0), (self.shift, self.shift), (self.shift, self.shift)]
+        padded = np.pad(images, border, "reflect" if self.reflect else "constant")
         axes: Any = (1, 2, 3)  # older stubs of NumPy allow only one
         crops = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], axes)
         chosen: NDArray[Any] = crops[range(len(images)), 0, down + self.shift, right + self.shift]

@@ -50,4 +50,5 @@ class Feed:
         moves = np.zeros((3, len(rows)), int)
         if isinstance(self._augment, Augment):
             moves = self._augment.moves((len(rows), *self.split.x.shape[1:]), rng)
-        return self._samples.batch(np.column_stack([rows, *moves]))
+        reflect = isinstance(self._augment, Augment) and self._augment.reflect
+        return self._samples.batch(np.column_stack([rows, *moves]), reflect)

@@ -3,21 +3,31 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from localpc.model.blocks import CONVENTIONS, Part, wired
 from localpc.model.model_files import opened_model
 from localpc.model.network import Network
+from localpc.model.rewiring import rewire
 from localpc.model.topologies import chosen_connections, connected
-from localpc.model.zoo import VGGS, mlp, resnet18, vgg
+from localpc.model.zoo import VGGS, convnet, mlp, resnet18, strided, swift, vgg
 from neurons.activations import Activation, Identity, as_activation
 from neurons.checks import number, one_of, whole
 from neurons.graph import Graph, Module, Projection
-from neurons.layers import Shape, checked_shape
+from neurons.layers import Conv, Shape, checked_shape
 from neurons.paths import user_path
 
-WIDTHS = {"mlp": [128, 128, 128], "all-to-all": [256]}  # of the hidden modules, unless given
-MODELS = ("mlp", *VGGS, "resnet18", "all-to-all")
+# The models whose hidden widths or channels may be given after a colon, and what they are if not.
+WIDTHS = {
+    "mlp": [128, 128, 128],
+    "all-to-all": [256],
+    "conv": [32, 64],
+    "swift": [64, 256, 256],
+    "local": [48, 96, 128],
+}
+DENSE = ("mlp", "all-to-all")
+MODELS = ("mlp", *VGGS, "resnet18", "all-to-all", "conv", "swift", "local")
 INPUT_PRECISION = 0.1  # where it is predicted: hundreds of pixels would drown a few labels
 
 
@@ -34,8 +44,8 @@ def build(
 ) -> Network:
     """A network by name, or from a TOML file.
 
-    The names are "mlp", "mlp:256,256" (hidden widths), "all-to-all", "all-to-all:256", "vgg5" to
-    "vgg13" and "resnet18". `connections` names kinds that an mlp has beside its forward ones.
+    The names are in `MODELS`, and some take their widths, as in "mlp:256,256" or "conv:8,16".
+    `connections` names kinds that an mlp has beside its forward ones.
     """
     shape, function = checked_shape(input_shape), as_activation(activation)
     classes, kinds = whole("classes", classes), checked_wiring(model, connections, convention)
@@ -43,9 +53,9 @@ def build(
         with opened_model(path, function, convention) as file:
             return file.network(shape, classes, dtype, seed)
     model = str(model)
-    widths = mlp_widths(model)
-    if widths is not None:
-        number("model: each width", max(widths), below=1e7)
+    name, widths = name_and_widths(model)
+    number("model: each width", max(widths, default=0), below=1e7)
+    if name in DENSE:
         if kinds == {"forward"} and convention == "after":
             return Network(mlp(shape, widths, classes, function), dtype, seed)
         parts = _parts(shape, widths, classes, function)
@@ -56,37 +66,60 @@ def build(
     if len(shape) != 3:
         raise ValueError(f"model: {model} needs images (C, H, W), not shape {shape}; use 'mlp'")
     try:
-        graph = (
-            vgg(shape, VGGS[model], classes, function)
-            if model in VGGS
-            else resnet18(shape, classes, function)
-        )
+        graph = _for_images(name, shape, widths, classes, function)
     except ValueError as error:
         raise ValueError(
             f"model: {shape[1]}x{shape[2]} images are too small for {model}. {error}"
         ) from None
-    return Network(graph, dtype, seed)
+    net = Network(graph, dtype, seed)
+    if name == "swift":
+        _start_as_identities(net)
+    # Every position starts with the same kernel, and then learns on its own.
+    return rewire(net, locally_connected=True) if name == "local" else net
+
+
+def _for_images(
+    name: str, shape: Shape, widths: list[int], classes: int, function: Activation
+) -> Graph:
+    if name in VGGS:
+        return vgg(shape, VGGS[name], classes, function)
+    if name == "resnet18":
+        return resnet18(shape, classes, function)
+    layers = {"conv": convnet, "swift": swift, "local": strided}[name]
+    return layers(shape, widths, classes, function)
+
+
+def _start_as_identities(net: Network) -> None:
+    """Each convolution's first filters pass their input channels on unchanged."""
+    state = net.state()
+    for placed in net.graph.layers():
+        if isinstance(placed.layer, Conv):
+            kernels = state[placed.key("weight")]
+            outputs, inputs, height, width = kernels.shape
+            passing = np.arange(min(outputs, inputs))
+            kernels[passing] = 0
+            kernels[passing, passing, height // 2, width // 2] = 1
+    net.weights.write(state)
 
 
 def model_path(model: str | Path) -> Path | None:
     """None for a name."""
     is_file = isinstance(model, Path) or (isinstance(model, str) and set(model) & set("./\\"))
-    return (
-        user_path(model) if is_file and not str(model).startswith(("mlp:", "all-to-all:")) else None
-    )
+    name, colon, _ = str(model).partition(":")
+    return user_path(model) if is_file and not (colon and name in WIDTHS) else None
 
 
-def mlp_widths(model: str) -> list[int] | None:
-    """The hidden widths, or None for a known model that has none to choose."""
+def name_and_widths(model: str) -> tuple[str, list[int]]:
+    """There are no widths for a model that has none to choose."""
     name, colon, given = model.partition(":") if isinstance(model, str) else (model, "", "")
     if not (colon and name in WIDTHS):
-        return WIDTHS.get(one_of("model", model, MODELS))
+        return model, WIDTHS.get(one_of("model", model, MODELS), [])
     widths = [width.strip() for width in given.split(",")]
     if not all(width.isdecimal() and int(width) for width in widths):
         raise ValueError(
             f"model: cannot read the widths in {model!r}; write them as {name}:256,256"
         )
-    return [int(width) for width in widths]
+    return name, [int(width) for width in widths]
 
 
 def checked_wiring(
@@ -96,7 +129,7 @@ def checked_wiring(
     kinds = chosen_connections(connections) | {"forward"}
     one_of("convention", convention, CONVENTIONS)
     is_file = model_path(model) is not None
-    if is_file or mlp_widths(model) is None:  # type: ignore[arg-type]
+    if is_file or name_and_widths(model)[0] not in DENSE:  # type: ignore[arg-type]
         if kinds != {"forward"}:
             raise ValueError(f"connections: {model} has its own; leave it out, or use an mlp")
         if convention != "after" and not is_file:
@@ -112,7 +145,7 @@ def sketch(model: str, connections: str) -> Graph:
             sizes = {name: min(part.units, 2) for name, part in file.parts.items()}
             kinds, links = file.connections, list(file.projections)
             return _sketch({name: Part((units,)) for name, units in sizes.items()}, kinds, links)
-    widths = [min(width, 2) for width in mlp_widths(model) or [2]]
+    widths = [min(width, 2) for width in name_and_widths(model)[1] or [2]]
     return _sketch(_parts((2,), widths, 2, Identity()), kinds, links)
 
 

@@ -1,5 +1,6 @@
 """A network as one weight matrix, and back. Entry (i, j) is the weight from unit j to unit i."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple, TypeAlias
@@ -7,12 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from hardware.counting.layer_work import wiring_of
+from hardware.wiring import SOURCE, TARGET
 from localpc.model.blocks import Part, wired
 from localpc.model.network import Network
 from neurons.activations import Activation, Identity, as_activation
 from neurons.checks import instance
 from neurons.graph import Graph, Placed, Projection
-from neurons.layers import Dense, Flatten, Unflatten, Weighted, checked_shape
+from neurons.layers import Dense, Flatten, LocallyConnected, Unflatten, Weighted, checked_shape
 from neurons.sparse import Sparse, as_matrix
 
 Size: TypeAlias = int | Sequence[int]
@@ -96,7 +99,7 @@ def to_matrix(net: Network) -> Matrix:
     biases = np.zeros(spans[graph.output].stop, net.dtype)
     for projection in graph.projections:
         if (placed := graph.synapses_of(projection)) and "bias" in placed.arrays:
-            biases[spans[projection.target]] += state[placed.key("bias")]
+            biases[spans[projection.target]] += state[placed.key("bias")].ravel()
     mask = weight_matrix(graph, {key: np.ones_like(array) for key, array in state.items()})
     precisions = {module.name: module.precision for module in graph.modules}
     about = activation, convention, precisions, net.dtype.name
@@ -121,6 +124,8 @@ def weight_matrix(graph: Graph, state: Mapping[str, NDArray[Any]]) -> Any:
             blocks[ends] = sparse.eye_array(sizes[projection.source])
         elif isinstance(placed.layer, Sparse):
             blocks[ends] = placed.layer.matrix(state[placed.key("weight")])
+        elif isinstance(placed.layer, LocallyConnected):
+            blocks[ends] = _local_block(placed, state[placed.key("weight")])
         else:
             blocks[ends] = sparse.csr_array(state[placed.key("weight")])
     for module in graph.shapes:
@@ -128,12 +133,34 @@ def weight_matrix(graph: Graph, state: Mapping[str, NDArray[Any]]) -> Any:
     return sparse.block_array([[blocks[s, t] for s in sizes] for t in sizes], format="csr")
 
 
+def _local_block(placed: Placed, weights: NDArray[Any]) -> Any:
+    from scipy import sparse  # noqa: PLC0415 - slow to import
+
+    wiring = wiring_of(placed)
+    rows, columns = wiring.rows, wiring.columns
+    sizes = *weights.shape[2:4], len(rows.taps), len(columns.taps)
+    outputs, inputs, down, across = np.ix_(*map(range, sizes))
+    position = rows.ends[TARGET][down], columns.ends[TARGET][across]
+    values = weights[*position, outputs, inputs, rows.taps[down], columns.taps[across]]
+
+    def units(end: int, channels: NDArray[Any]) -> NDArray[Any]:
+        place = channels, rows.ends[end][down], columns.ends[end][across]
+        return np.broadcast_to(np.ravel_multi_index(place, wiring.shapes[end]), sizes).ravel()
+
+    shape = math.prod(placed.output_shape), math.prod(placed.input_shape)
+    return sparse.csr_array(
+        (values.ravel(), (units(TARGET, outputs), units(SOURCE, inputs))), shape
+    )
+
+
 def _check_plain(owner: str, layers: Sequence[Placed]) -> None:
     for placed in layers:
-        if not isinstance(placed.layer, Dense | Sparse | Activation | Flatten | Unflatten):
+        if not isinstance(
+            placed.layer, Dense | Sparse | LocallyConnected | Activation | Flatten | Unflatten
+        ):
             raise ValueError(
                 f"{owner}: a {type(placed.layer).__name__} is no block of a weight matrix; use "
-                "Dense or Sparse layers, which localpc.rewire can make of a Conv"
+                "Dense, Sparse or LocallyConnected layers; localpc.rewire makes the last of a Conv"
             )
 
 

@@ -1,6 +1,5 @@
 """A copy of a network with some of its layers exchanged, and the weights that it had."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,15 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hardware.counting.layer_work import wiring_of
-from hardware.wiring import SOURCE, TARGET
 from localpc.model.network import Network
 from neurons.checks import flag, instance, one_of
 from neurons.graph import Graph, Placed
-from neurons.layers import AvgPool, BatchNorm, Conv, Flatten, Layer, MaxPool, Role, Unflatten
-from neurons.sparse import Sparse
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Layer,
+    LocallyConnected,
+    MaxPool,
+    Role,
+)
 
 POOLS = ("max", "avg")
-MOST_UNSHARED = 30_000_000  # weights; each takes about 100 bytes to build and train
+MOST_UNSHARED = 30_000_000  # weights
 
 Filled = tuple[Layer, dict[Role, NDArray[Any]]]
 
@@ -44,7 +49,7 @@ def rewire(
     def exchanged(placed: Placed) -> Iterator[Filled]:
         layer, arrays = placed.layer, {role: old[placed.key(role)] for role in placed.arrays}
         if isinstance(layer, Conv) and locally_connected:
-            yield from _unshared(placed, arrays)
+            yield _unshared(placed, layer, arrays)
         elif isinstance(layer, MaxPool) and averages:
             yield AvgPool(layer.kernel, layer.stride, layer.padding), {}
         elif flag("batch_norm", batch_norm) or not isinstance(layer, BatchNorm):
@@ -76,29 +81,12 @@ def _check_size(graph: Graph) -> None:
         )
 
 
-def _unshared(placed: Placed, arrays: Mapping[Role, NDArray[Any]]) -> Iterator[Filled]:
-    from scipy import sparse  # noqa: PLC0415 - slow to import
-
-    wiring, kernels = wiring_of(placed), arrays["weight"]
-    rows, columns = wiring.rows, wiring.columns
-    outs, ins, down, across = np.ix_(
-        *map(range, (*kernels.shape[:2], len(rows.taps), len(columns.taps)))
-    )
-
-    def units(end: int, channels: NDArray[Any]) -> NDArray[Any]:
-        place = channels, rows.ends[end][down], columns.ends[end][across]
-        return np.asarray(np.ravel_multi_index(place, wiring.shapes[end]), np.int32)
-
-    values = kernels[outs, ins, rows.taps[down], columns.taps[across]]
-    ends = [
-        np.broadcast_to(u, values.shape).ravel() for u in (units(TARGET, outs), units(SOURCE, ins))
-    ]
-    shape = math.prod(placed.output_shape), math.prod(placed.input_shape)
-    places = sparse.csr_array((np.arange(1, values.size + 1), ends), shape)
-    places.sort_indices()
-    unshared: dict[Role, NDArray[Any]] = {"weight": values.ravel()[places.data - 1]}
-    if "bias" in arrays:
-        unshared["bias"] = np.repeat(arrays["bias"], math.prod(placed.output_shape[1:]))
-    yield Flatten(), {}
-    yield Sparse(places, "bias" in arrays), unshared
-    yield Unflatten(placed.output_shape), {}
+def _unshared(placed: Placed, conv: Conv, arrays: Mapping[Role, NDArray[Any]]) -> Filled:
+    layer = LocallyConnected(conv.channels, conv.kernel, conv.stride, conv.padding, conv.bias)
+    shapes = layer.arrays(placed.input_shape)
+    copies: dict[Role, NDArray[Any]] = {
+        "weight": np.broadcast_to(arrays["weight"], shapes["weight"])
+    }
+    if conv.bias:
+        copies["bias"] = np.broadcast_to(arrays["bias"][:, None, None], shapes["bias"])
+    return layer, copies

@@ -1,8 +1,21 @@
 """The layered networks that are known by name, for any input and number of classes."""
 
+from dataclasses import dataclass
+
 from neurons.activations import Activation
+from neurons.expressions import Expression, Operand
 from neurons.graph import Graph, Module, Projection, chain
-from neurons.layers import AvgPool, BatchNorm, Conv, Dense, Flatten, Layer, MaxPool, Shape
+from neurons.layers import (
+    AvgPool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Flatten,
+    Layer,
+    MaxPool,
+    Shape,
+    Whitening,
+)
 
 # Channels of 3x3 convolutions. P: a 2x2 max pool follows. U: unpadded.
 VGGS = {
@@ -27,6 +40,42 @@ def vgg(shape: Shape, plan: str, classes: int, activation: Activation) -> Graph:
         layers += [Conv(int(entry.rstrip("PU")), 3, padding=0 if "U" in entry else 1), activation]
         if "P" in entry:
             layers.append(MaxPool(2))
+    return chain(shape, [*layers, Flatten(), Dense(classes)])
+
+
+def convnet(shape: Shape, widths: list[int], classes: int, activation: Activation) -> Graph:
+    return vgg(shape, " ".join(f"{width}P" for width in widths), classes, activation)
+
+
+@dataclass(frozen=True)
+class Scaled(Activation):
+    factor: float
+
+    def function(self, x: Expression) -> Operand:
+        return self.factor * x
+
+    def derivative(self, x: Expression) -> Operand:
+        return self.factor
+
+
+def swift(shape: Shape, widths: list[int], classes: int, activation: Activation) -> Graph:
+    """After Jordan's cifar10-airbench (2024): whitening, and two convolutions for each width."""
+    layers: list[Layer] = [Whitening(2), activation]
+    for width in widths:
+        convolution = Conv(width, 3, padding=1, bias=False)
+        norm = BatchNorm(momentum=0.4)  # its runs are short, so the statistics must keep up
+        layers += [convolution, MaxPool(2), norm, activation, convolution, norm, activation]
+    _, height, width = chain(shape, layers).output_shape
+    head = [MaxPool((height, width)), Flatten(), Dense(classes, bias=False), Scaled(1 / 9)]
+    return chain(shape, [*layers, *head])
+
+
+def strided(shape: Shape, widths: list[int], classes: int, activation: Activation) -> Graph:
+    """Convolutions of stride 2, with no pool and no batch norm. The first is 5x5."""
+    layers: list[Layer] = []
+    for index, width in enumerate(widths):
+        kernel = 3 if index else 5
+        layers += [Conv(width, kernel, stride=2, padding=kernel // 2), activation]
     return chain(shape, [*layers, Flatten(), Dense(classes)])
 
 

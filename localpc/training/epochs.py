@@ -17,11 +17,14 @@ from localpc.data.feeding import Augmentation, Batches, Feed
 from localpc.data.streams import Stream
 from localpc.model.batches import check_labels, smallest_batch
 from localpc.model.network import Network
+from localpc.model.whitening import awaits_whitening, whiten
 from localpc.training.learning_rates import LrSchedule
 from localpc.training.memory_needs import check_run_fits
 from localpc.training.scoring import Score, classes_of, in_order, score_batches
 from localpc.training.trainer import StepReport, Trainer
 from neurons.checks import instance, whole
+
+WHITENING_IMAGES = 5000
 
 
 @dataclass(frozen=True)
@@ -191,6 +194,7 @@ def _held(
     starts = batch_starts(net, len(data.train), batch_size)
     for split in data.splits:
         check_labels(split.y, net.graph.output_shape[0])
+    whiten_if_new(net, data)
     check_run_fits(trainer, min(batch_size, len(data.train)), counting=counting)
     training = Feed(data.train, data.standardize, trainer.device, net.dtype, augment)
     scored = (Feed(split, data.standardize, trainer.device, net.dtype) for split in data.splits[1:])
@@ -204,6 +208,8 @@ def _held(
 def _streamed(trainer: Trainer, data: Iterable[Any], test: Iterable[Any] | None) -> _Supply:
     stream, scored = Stream("data", data), None if test is None else Stream("test", test)
     fewest = smallest_batch(trainer.net.graph)
+    if awaits_whitening(trainer.net):
+        raise ValueError("data: the network's whitening is not fitted; call localpc.whiten(net, x)")
 
     def training(_: np.random.Generator, after: EpochSoFar) -> Batches:
         for x, y in islice(
@@ -213,6 +219,13 @@ def _streamed(trainer: Trainer, data: Iterable[Any], test: Iterable[Any] | None)
             yield x, y
 
     return _Supply(stream.length, training, scored.__iter__ if scored else None)
+
+
+def whiten_if_new(net: Network, data: Dataset) -> None:
+    """On training images from all over the split, which may be sorted."""
+    if awaits_whitening(net):
+        images = data.train.x[:: -(-len(data.train) // WHITENING_IMAGES)]
+        whiten(net, data.standardize(images, net.dtype))
 
 
 def batch_starts(net: Network, samples: int, batch_size: int) -> range:

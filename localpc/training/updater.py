@@ -41,16 +41,18 @@ class Updater:
         self.learning = Learning(self.changes, self._record)
         self._guard = Guard(backend, graph, setup.inference, setup.loss, self._updates_per_batch)
 
-        learned = {"memory": weights}  # by the name of its optimiser's memory in `state`
+        # Weights and their gradients, by the name of their optimiser's memory in `state`.
+        learned = {"memory": (weights, self.changes)}
         if constraint_state.feedback and constraints.feedback_learns:
-            learned["feedback_memory"] = constraint_state.feedback
+            changes = constraint_state.feedback_changes or self.changes
+            learned["feedback_memory"] = constraint_state.feedback, changes
         self._updates: list[WeightUpdates] = []
         self._stores = {f"synapse_{name}": each for name, each in constraint_state.memories.items()}
-        for name, store in learned.items():
+        for name, (store, changes) in learned.items():
             updates = WeightUpdates(
                 graph,
                 store,
-                self.changes,
+                changes,
                 setup.optimizer,
                 setup.normalize,
                 dict(setup.projection_lr),

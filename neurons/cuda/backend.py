@@ -13,7 +13,9 @@ from neurons.cuda import elementwise, sums, updates
 from neurons.cuda.gpu import Gpu
 from neurons.cuda.route import Route
 from neurons.cuda.stages import (
+    ProductStage,
     ResponseStage,
+    SparseStage,
     stage_for,
 )
 from neurons.cuda.tape import Tape
@@ -22,7 +24,6 @@ from neurons.layers import (
     Layer,
     MaxPool,
     Shape,
-    Weighted,
 )
 from neurons.layout import OUTPUTS_FIRST
 
@@ -83,7 +84,9 @@ class CudaBackend(Backend):
             if not (tuned_kind(waiting[0].layer) or isinstance(waiting[0].layer, MaxPool)):
                 last = waiting.pop(0)
                 stages.append(stage_for(last.layer, last, setting, self))
-                if not (isinstance(last.layer, Weighted) and last.layer.bias):
+                if not (
+                    isinstance(stages[-1], ProductStage | SparseStage) and "bias" in last.arrays
+                ):
                     continue
                 synapses = stages[-1]
             function: Layer = Identity()

@@ -1,6 +1,7 @@
 """Kernels that act on whole populations."""
 
 from neurons.backend import Array, Terms, in_passes, lines_of
+from neurons.cuda.sums import few_parts, new_parts, part_count
 from neurons.cuda.tape import Tape
 from neurons.pointwise import Pointwise
 
@@ -19,7 +20,9 @@ def apply(tape: Tape, out: Array, what: Pointwise, verdict: Array = None) -> Non
 
 def total(tape: Tape, out: Array, values: Array) -> None:
     samples = len(out)
-    tape.add("sample_total", samples, out, out.size // samples, values, values.size // samples)
+    parts = new_parts(tape, part_count(values.size, samples), samples)
+    tape.add("sample_parts", parts.size, parts, len(parts), values, values.size // samples)
+    tape.add("finish_samples", out.size, out, out.size // samples, *few_parts(tape, parts))
 
 
 def repeat(tape: Tape, out: Array, values: Array) -> None:

@@ -19,6 +19,7 @@ FILES = (
     "updates.cu",
     "samples.cu",
     "sparse.cu",
+    "local.cu",
     "pointwise.cu",
 )
 

@@ -31,21 +31,24 @@ class Samples:
         )
         self._scaling = tuple(map(gpu.copy_of, by_channel))
 
-    def batch(self, picks: NDArray[Any]) -> DeviceBatch:
+    def batch(self, picks: NDArray[Any], reflect: bool) -> DeviceBatch:
         """A row for each sample: its number, a shift down, a shift right, and whether to mirror."""
-        return _Picked(self, picks.astype(np.int32))
+        return _Picked(self, picks.astype(np.int32), reflect)
 
-    def write(self, picks: NDArray[Any], target: Array) -> None:
+    def write(self, picks: NDArray[Any], reflect: bool, target: Array) -> None:
         channels, height, width = (*self.sample_shape, 1, 1)[:3]
         arguments = (*self._held, self._gpu.copy_of(picks), *self._scaling, height, width, channels)
         with self._gpu.active():
-            self._gpu.kernel(self._dtype, "pick_samples", target.size, target, *arguments)()
+            self._gpu.kernel(
+                self._dtype, "pick_samples", target.size, target, *arguments, int(reflect)
+            )()
 
 
 @dataclass(frozen=True, eq=False)
 class _Picked(DeviceBatch):
     samples: Samples
     picks: NDArray[Any]
+    reflect: bool  # whether a shift brings in the image's reflection, and not black
 
     @property
     def shape(self) -> Shape:
@@ -55,4 +58,4 @@ class _Picked(DeviceBatch):
         return replace(self, picks=self.picks[rows])
 
     def write(self, target: Array) -> None:
-        self.samples.write(self.picks, target)
+        self.samples.write(self.picks, self.reflect, target)

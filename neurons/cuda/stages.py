@@ -7,10 +7,11 @@ import numpy as np
 
 from neurons.activations import Activation, Identity, ReLU, encode, tuned_kind
 from neurons.backend import Array, Backend, Piece, Setting, Stage
-from neurons.cuda.elementwise import mix
+from neurons.cuda.elementwise import batch_mean, mix
 from neurons.cuda.products import Operand, Product
 from neurons.cuda.sums import channel_sums
 from neurons.cuda.tape import Tape
+from neurons.fixed_filters import FixedFilters, as_convolution
 from neurons.formula_stage import FormulaStage
 from neurons.graph import Placed
 from neurons.layers import (
@@ -20,8 +21,10 @@ from neurons.layers import (
     Dense,
     Flatten,
     Layer,
+    LocallyConnected,
     MaxPool,
     Unflatten,
+    Whitening,
     Window,
     unknown_layer,
 )
@@ -69,6 +72,45 @@ class ProductStage(Stage):
 
     def _multiply(self, tape: Tape, result: Operand, x: Array, w: Array, y: Array) -> None:
         tape.multiply(Product.of(self._placed, result, len(x)), {"x": x, "w": w, "y": y})
+
+
+@stage_for.register
+def _whitening(layer: Whitening, placed: Placed, setting: Setting, backend: Backend) -> Stage:
+    return FixedFilters(placed, setting, ProductStage(*as_convolution(layer, placed, setting)))
+
+
+@stage_for.register
+def _locally_connected(
+    layer: LocallyConnected, placed: Placed, setting: Setting, backend: Backend
+) -> Stage:
+    return LocalStage(placed, setting, layer.window)
+
+
+class LocalStage(Stage):
+    """Its biases go by position, so it adds them itself."""
+
+    learns = reads_input = True
+
+    def __init__(self, placed: Placed, setting: Setting, window: Window) -> None:
+        super().__init__(placed, setting)
+        self._sizes = self.output_shape[-1], *self.geometry(window)
+
+    def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
+        weights, biases = self.values["weight"], self.values.get("bias")
+        tape.add("local_predict", y.size, y, x, weights, biases, *self._sizes)
+
+    def backward(
+        self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
+    ) -> None:
+        if dx is not None:
+            tape.add("local_feed_back", dx.size, dx, dy, self.values["weight"], *self._sizes)
+        if gain is None:
+            return
+        gradient = self.changes["weight"]
+        tape.add("local_learn", gradient.size, gradient, x, dy, len(x), gain, *self._sizes)
+        if "bias" in self.changes:
+            batch_mean(tape, self.changes["bias"], dy)
+            mix(tape, self.changes["bias"], [(gain * len(dy), self.changes["bias"])])
 
 
 @stage_for.register

@@ -10,8 +10,10 @@ from neurons.layers import (
     Dense,
     Flatten,
     Layer,
+    LocallyConnected,
     MaxPool,
     Unflatten,
+    Whitening,
     unknown_layer,
 )
 from neurons.sparse import Sparse
@@ -29,6 +31,10 @@ SHARED = {
     "shared kernels": ("one kernel learns from every position", "use --locally-connected"),
     "pooling's choice": ("the error goes to the winner among neighbours", "use --pool avg"),
     "batch statistics": ("units are scaled by other samples and positions", "use --no-batch-norm"),
+    "whitening": (
+        "its fixed filters come from statistics of many images, and serve every position",
+        "use a model without it",
+    ),
     "weight normalisation": ("each weight is scaled by all the others", "use --normalize none"),
     "softmax": ("each output's error depends on all the others", "use --loss mse"),
     "sum over units": ("a value sums over the module's units", "use each unit's own values"),
@@ -46,7 +52,9 @@ def shared_by(layer: Layer) -> str | None:
 
 
 @shared_by.register
-def _local(layer: Dense | Sparse | AvgPool | Activation | Flatten | Unflatten) -> None:
+def _local(
+    layer: Dense | Sparse | LocallyConnected | AvgPool | Activation | Flatten | Unflatten,
+) -> None:
     return None
 
 
@@ -63,3 +71,8 @@ def _max_pool(layer: MaxPool) -> str:
 @shared_by.register
 def _batch_norm(layer: BatchNorm) -> str:
     return "batch statistics"
+
+
+@shared_by.register
+def _whitening(layer: Whitening) -> str:
+    return "whitening"

@@ -30,7 +30,11 @@ class Channels:
 
 
 class _Channelled(Stage):
-    """A synapse learns from the activity that last reached it, and its own neuron's error."""
+    """A synapse learns from the message that reached it, and from its own neuron.
+
+    A forward one has the activity that last arrived, and the exact error. A feedback one has the
+    exact activity, and the error as that arrives when it is sent once more.
+    """
 
     learns = reads_input = True
 
@@ -45,6 +49,8 @@ class _Channelled(Stage):
         self._arrived: Slot | None = None
         if feedback := channels.constraint_state.feedback:
             twin = replace(setting, weights={**setting.weights, **feedback.arrays})
+            if changes := channels.constraint_state.feedback_changes:
+                twin = replace(twin, changes=changes.arrays)
             self._backward = channels.backend.stages([placed], twin)[0]
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
@@ -53,14 +59,16 @@ class _Channelled(Stage):
     def backward(
         self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
     ) -> None:
-        if self._arrived:
-            x = self._arrays[self._arrived][piece.rows]
+        arrived = self._arrays[self._arrived][piece.rows] if self._arrived else x
         if gain is not None:
-            self._show(tape, piece, x, dy)
-            self._forward.backward(tape, piece, x, y, dy, None, gain)
+            self._show(tape, piece, arrived, dy)
+            self._forward.backward(tape, piece, arrived, y, dy, None, gain)
         if dx is not None:
             errors = self._carry(tape, piece, dy, "errors", shown=gain is None)
-            self._backward.backward(tape, piece, x, y, errors, dx, None)
+            self._backward.backward(tape, piece, arrived, y, errors, dx, None)
+        if gain is not None and self._channels.constraint_state.feedback_changes:
+            errors = self._carry(tape, piece, dy, "errors", shown=False, again=dx is not None)
+            self._backward.backward(tape, piece, x, y, errors, None, gain)
 
     def _carry(
         self,
@@ -69,9 +77,11 @@ class _Channelled(Stage):
         values: Array,
         carries: Literal["activity", "errors"],
         shown: bool = True,
+        again: bool = False,
     ) -> Array:
+        """`again` is for a second message of the piece that has just been carried."""
         channels, way = self._channels, (self._projection, carries)
-        sender = Channel(*way, "sender", first=way not in channels.used)
+        sender = Channel(*way, "sender", first=not (again or way in channels.used))
         receiver = replace(sender, end="receiver")
         if piece.last:
             channels.used.add(way)

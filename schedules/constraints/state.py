@@ -34,6 +34,9 @@ class ConstraintState:
         for name, arrays in values.items():
             self.memories[name].write(arrays)
         self.feedback = self.memories.get(FEEDBACK)
+        # Where messages arrive as they were sent, both synapses of a pair see the same product.
+        apart = self.feedback and constraints.feedback_learns and constraints.change_messages
+        self.feedback_changes = weights.blank(weights.arrays) if apart else None
 
     @property
     def acts_at_synapses(self) -> bool:

@@ -31,8 +31,9 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 
 def unshared():
-    layers = [localpc.Conv(2), localpc.Tanh(), localpc.Conv(2), localpc.Flatten(), localpc.Dense(3)]
-    return localpc.rewire(network(localpc.chain((2, 6, 5), layers)), locally_connected=True).graph
+    sparse = localpc.Sparse(np.random.default_rng(0).random((5, 24)) < 0.5)
+    layers = [localpc.LocallyConnected(2), localpc.Tanh(), localpc.Flatten(), sparse]
+    return localpc.chain((2, 6, 5), [*layers, localpc.Tanh(), localpc.Dense(3)])
 
 
 class Damped(localpc.PC):
@@ -129,7 +130,13 @@ def test_cuda_rounds_to_bf16_as_torch_does():
 @pytest.mark.parametrize("kind", [np.uint8, np.int16, np.float64])
 @pytest.mark.parametrize(
     ("shape", "augment"),
-    [((5,), None), ((3, 4, 7), None), ((3, 4, 7), Augment(5)), ((1, 6, 3), Augment(1, False))],
+    [
+        ((5,), None),
+        ((3, 4, 7), None),
+        ((3, 4, 7), Augment(5)),
+        ((1, 6, 3), Augment(1, False)),
+        ((3, 4, 7), Augment(3, reflect=True)),
+    ],
 )
 def test_cuda_batches_are_the_hosts_to_the_bit(shape, augment, kind):
     rng, dtype, gpu = np.random.default_rng(0), np.dtype("float32"), devices.open_gpu()

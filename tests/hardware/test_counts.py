@@ -221,6 +221,23 @@ def test_a_sparse_layer_counts_as_a_dense_one_whose_other_weights_are_absent():
     assert ledger.total("learning")["synops_effective"] == 2 + 1
 
 
+@pytest.mark.parametrize("rule", ["pc", "backprop"])
+def test_a_locally_connected_layer_counts_as_the_sparse_one_of_its_matrix(rule):
+    local = localpc.LocallyConnected(3, (3, 2), stride=(2, 1), padding=1)
+    head = [localpc.ReLU(), localpc.Flatten(), localpc.Dense(3)]
+    net = network(localpc.chain((2, 5, 4), [local, localpc.ReLU(), local, *head]))
+    rng = np.random.default_rng(0)
+    net.load_state({key: a * (rng.random(a.shape) < 0.8) for key, a in net.state().items()})
+    twin = localpc.from_matrix(**localpc.to_matrix(net)._asdict())
+    x, y = batch(net)
+    x *= rng.random(x.shape) < 0.6
+    trainers = [Trainer(each, rule, steps=3, loss="mse") for each in (net, twin)]
+    ours, theirs = (each.count(x, y) for each in trainers)
+    names = "synops_dense", "synops_event", "synops_effective", "messages"
+    for phase in ("forward", "inference", "learning"):
+        assert [ours.total(phase)[n] for n in names] == [theirs.total(phase)[n] for n in names]
+
+
 def test_ipc_counts_learning_and_an_update_for_each_step():
     net = network(localpc.chain((4,), [localpc.Dense(5), localpc.Tanh(), localpc.Dense(3)]))
     before, (x, y) = net.state(), batch(net)

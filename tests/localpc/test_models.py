@@ -14,6 +14,9 @@ from tests.helpers import assert_matches_reference
         ("vgg11", 9_225_610),
         ("vgg13", 9_410_122),
         ("resnet18", 11_173_962),
+        ("conv:8,16", 8 * 28 + 16 * 73 + 10 * (16 * 64 + 1)),
+        ("swift:32,64,64", 9 * (24 * 32 + 32 * 32 + 32 * 64 + 3 * 64 * 64) + 4 * 160 + 640),
+        ("local", 256 * 48 * 76 + 64 * 96 * 433 + 16 * 128 * 865 + 20_490),
     ],
 )
 def test_sizes_on_cifar10(model, parameters):
@@ -22,7 +25,9 @@ def test_sizes_on_cifar10(model, parameters):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_matches_the_reference_on_an_odd_input(device, model):
-    net = localpc.build(model, (2, 33, 35), 7, dtype="float64")
+    # Identity filters would hand ReLU's zeros to a pool, as ties that Winograd's rounding breaks.
+    activation = "gelu" if model == "swift" else "relu"
+    net = localpc.build(model, (2, 33, 35), 7, activation=activation, dtype="float64")
     net.weights.backend.winograd = True
     assert_matches_reference(localpc.Trainer(net, schedule="top-down", steps=2), size=2)
 

@@ -45,9 +45,23 @@ def test_convolutions_of_any_geometry(pieces, channels, size, kernel, stride, pa
     check((channels[0], *size), [Conv(channels[1], kernel, stride, padding, bias)], winograd=False)
 
 
+@settings(max_examples=25)
+@given(pairs(1, 19), pairs(1, 7), pairs(1, 4), pairs(1, 3), pairs(0, 3), st.booleans())
+def test_local_layers_of_any_geometry(pieces, channels, size, kernel, stride, padding, bias):
+    assume(all(size[i] + 2 * padding[i] >= kernel[i] for i in (0, 1)))
+    layer = localpc.LocallyConnected(channels[1], kernel, stride, padding, bias)
+    check((channels[0], *size), [layer, localpc.GELU()])
+
+
+@pytest.mark.parametrize("kind", [Conv, localpc.LocallyConnected])
 @pytest.mark.parametrize("stride", [1, 2])
-def test_convolutions_in_float32(stride):
-    check((9, 7, 6), [Conv(11, 3, stride, 1)], "float32", 2e-5)
+def test_windows_in_float32(kind, stride):
+    check((9, 7, 6), [kind(11, 3, stride, 1)], "float32", 2e-5)
+
+
+@pytest.mark.parametrize("kernel", [2, (3, 1)])
+def test_whitening(pieces, kernel):
+    check((3, 5, 7), [localpc.Whitening(kernel), localpc.GELU(), Conv(4)])
 
 
 @pytest.mark.parametrize("kernel", [2, 3, (4, 1)])

@@ -100,6 +100,24 @@ def test_kolen_pollack_closes_the_gap_by_its_decay(rule):
     assert_close(gaps[1:], [0.9 ** (3 * end.program.updates) * gaps[0]])
 
 
+class Silenced(localpc.Constraint):
+    """Nothing of one kind arrives."""
+
+    def send(self, channel):
+        if channel.carries == self.lost:
+            yield channel.message.set(0)
+
+
+@pytest.mark.parametrize("lost", ["activity", "errors"])
+def test_each_synapse_of_a_kolen_pollack_pair_learns_from_what_reached_it(lost):
+    key = "hidden2->output.0.weight"
+    constraints = localpc.KolenPollack(decay=0), type("Lost", (Silenced,), {"lost": lost})()
+    start, end = (trained(*constraints, optimizer="sgd", batches=n) for n in (0, 1))
+    forward = (end.net.state()[key] != start.net.state()[key]).any()
+    backward = end.state()[f"synapse_feedback.{key}"] != start.state()[f"synapse_feedback.{key}"]
+    assert (forward, backward.any()) == (lost == "errors", lost == "activity")
+
+
 def test_dales_law_and_few_bits_hold_after_training():
     trainer = trained(localpc.Dale(), localpc.FewBitWeights(4), localpc.KolenPollack(), rule="meta")
     weights = trainer.net.state()[WEIGHT]

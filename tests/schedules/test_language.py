@@ -356,11 +356,13 @@ class IncrementalMemory(Remembering):
         (convnet, Remembering(), []),
         (recurrent, Remembering(lasts="sequence"), []),
         (recurrent, IncrementalMemory(), []),
-        (convnet, Gated(), [localpc.KolenPollack(), localpc.Dale()]),
+        (convnet, Gated(), [localpc.KolenPollack()]),
+        (mlp, Gated(), [localpc.KolenPollack(), localpc.Dale()]),
         (convnet, Squashing(), [Saturating(), localpc.SignSymmetric()]),
         (mlp, Meta(), [localpc.SendOnDelta(), localpc.Delay(), localpc.OnOffErrors(0.001)]),
+        (convnet, PC(), [Saturating(), localpc.KolenPollack()]),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_own_parts_match_torchs_run_of_their_operations(graph, rule, constraints):
     net = network(graph())

@@ -107,6 +107,7 @@ class Interpreter(Twin):
         # By projection or module: each of its layers' input and output at its last prediction.
         self._passes: dict[str, list[tuple[Tensor, Tensor]]] = {}
         self._drives: dict[str, Tensor] = {}
+        self._sent: dict[str, Tensor] = {}  # to each projection's synapses, before any constraint
         self._channels: dict[tuple[str, str], Slots] = {}
         self._gradients: dict[Tensor, Tensor] = {p: torch.zeros_like(p) for p in self.parameters}
         for phase in program.phases:
@@ -154,6 +155,7 @@ class Interpreter(Twin):
         self._passes[owner] = []
         for layer in self.model.part(owner):
             if isinstance(layer, SYNAPSES):
+                self._sent[owner] = values
                 values = self._carry(owner, "activity", values)
             given = values.detach().requires_grad_()
             self._passes[owner].append((given, output := layer(given)))
@@ -178,13 +180,26 @@ class Interpreter(Twin):
                 slopes = torch.autograd.grad(taught, parameters, scale * error, retain_graph=True)
                 self._gradients.update(zip(parameters, slopes, strict=True))
             if isinstance(layer, SYNAPSES):
-                if scale is not None and not any(list(each.parameters()) for each, _ in layers):
-                    break  # no message goes back unless something below learns from it
-                error = self._carry(owner, "errors", error)
+                # No message goes back unless something below needs it.
+                below = scale is None or any(list(each.parameters()) for each, _ in layers)
+                arrived = self._carry(owner, "errors", error) if below else error
+                if scale is not None and owner in self._feedback:
+                    self._teach_feedback(owner, error, scale)
+                if not below:
+                    break
+                error = arrived
                 if (feedback := self._feedback_of(owner)) is not None:
                     output = torch.func.functional_call(layer, {"weight": feedback}, given)
             [error] = torch.autograd.grad(output, given, error, retain_graph=True)
         return error
+
+    def _teach_feedback(self, name: str, error: Tensor, scale: float) -> None:
+        layer = self._synapses[name]
+        gradient = self._gradients[layer.weight]
+        if self._constraints.change_messages:
+            arrived = scale * self._carry(name, "errors", error)
+            [gradient] = torch.autograd.grad(layer(self._sent[name]), layer.weight, arrived)
+        self._feedback[name].grad = gradient
 
     def _carry(self, name: str, carries: Literal["activity", "errors"], message: Tensor) -> Tensor:
         first = (name, carries) not in self._channels
@@ -198,8 +213,6 @@ class Interpreter(Twin):
 
     def _learn(self) -> None:
         self._update([self._gradients[each] for each in self.parameters])
-        for name, feedback in self._feedback.items():
-            feedback.grad = self._gradients[self._synapses[name].weight]
         self._feedback_optimizer.step()
         self._rescale_feedback()
         self._constrain(first=False)

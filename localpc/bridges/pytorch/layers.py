@@ -1,5 +1,6 @@
 """Each kind of layer as a torch module, and back. What could not be reproduced is refused."""
 
+import math
 from collections.abc import Callable
 from functools import singledispatch
 from typing import Any
@@ -20,10 +21,12 @@ from neurons.layers import (
     Dense,
     Flatten,
     Layer,
+    LocallyConnected,
     MaxPool,
     Role,
     Shape,
     Unflatten,
+    Whitening,
     unknown_layer,
 )
 from neurons.sparse import Sparse
@@ -43,6 +46,7 @@ ATTRIBUTES: dict[Role, str] = {
     "bias": "bias",
     "running_mean": "running_mean",
     "running_var": "running_var",
+    "filters": "filters",
 }
 
 
@@ -62,6 +66,37 @@ class MaskedLinear(nn.Module):
         places = tuple(self.get_buffer("places"))
         matrix = self.weight.new_zeros(self.shape).index_put(places, self.weight)
         return nn.functional.linear(x, matrix, self.bias)
+
+
+class LocalLinear(nn.Module):
+    """A `LocallyConnected` layer: a batched matrix product, with one matrix for each position."""
+
+    def __init__(self, layer: LocallyConnected, shape: Shape) -> None:
+        super().__init__()
+        self.window, self.inputs, arrays = layer.window, math.prod(shape), layer.arrays(shape)
+        self.weight = nn.Parameter(torch.zeros(arrays["weight"]))
+        self.bias = nn.Parameter(torch.zeros(arrays["bias"])) if layer.bias else None
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        (top, left), (bottom, right) = self.window.before, self.window.after
+        padded = nn.functional.pad(x, (left, right, top, bottom))
+        windows = nn.functional.unfold(padded, self.window.kernel, stride=self.window.stride)
+        rows, columns, channels = self.weight.shape[:3]
+        kernels = self.weight.reshape(rows * columns, channels, -1)
+        outputs = torch.bmm(windows.permute(2, 0, 1), kernels.transpose(1, 2))
+        outputs = outputs.permute(1, 2, 0).reshape(len(x), channels, rows, columns)
+        return outputs if self.bias is None else outputs + self.bias
+
+
+class FixedConv(nn.Module):
+    """A `Whitening`."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.register_buffer("filters", torch.zeros(shape))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return nn.functional.conv2d(x, self.get_buffer("filters"))
 
 
 class Formula(nn.Module):
@@ -96,6 +131,16 @@ def _convolution(layer: Conv, shape: Shape) -> nn.Module:
     return nn.Conv2d(
         shape[0], layer.channels, layer.kernel, layer.stride, layer.padding, bias=layer.bias
     )
+
+
+@module_of.register
+def _locally_connected(layer: LocallyConnected, shape: Shape) -> nn.Module:
+    return LocalLinear(layer, shape)
+
+
+@module_of.register
+def _whitening(layer: Whitening, shape: Shape) -> nn.Module:
+    return FixedConv(layer.arrays(shape)["filters"])
 
 
 @module_of.register

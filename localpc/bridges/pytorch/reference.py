@@ -141,6 +141,7 @@ class Reference(Twin):
     def _output_energy(self, prediction: Tensor, y: Tensor) -> Tensor:
         precision = self.graph.modules[-1].precision
         if isinstance(self.loss, CrossEntropy):
+            y = torch.lerp(y, torch.full_like(y, 1 / y.shape[1]), self.loss.label_smoothing)
             return precision * (prediction.logsumexp(1) - (y * prediction).sum(1)).sum()
         return precision * _half_square(y - prediction)
 

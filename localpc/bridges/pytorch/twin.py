@@ -12,14 +12,14 @@ from torch import Tensor, nn
 
 from localpc.bridges.pytorch.exporting import TorchGraph
 from localpc.bridges.pytorch.formulas import evaluate
-from localpc.bridges.pytorch.layers import ATTRIBUTES, MaskedLinear
+from localpc.bridges.pytorch.layers import ATTRIBUTES, LocalLinear, MaskedLinear
 from localpc.training.trainer import Trainer
 from neurons.checks import PartError
 from neurons.plasticity import SGD, AdamW, Optimizer
 from neurons.weight_updates import UpdateFormulas
 
 Values: TypeAlias = dict[str, Tensor]
-SYNAPSES = nn.Linear, nn.Conv2d, MaskedLinear
+SYNAPSES = nn.Linear, nn.Conv2d, MaskedLinear, LocalLinear
 
 
 class _WindowProduct(nn.Conv2d):
@@ -166,6 +166,8 @@ class Twin(ABC):
         sides: tuple[float, float] = len(weight), weight[0].numel()
         if isinstance(layer, MaskedLinear):  # the mean fan-out and fan-in
             sides = len(weight) / layer.shape[1], len(weight) / layer.shape[0]
+        if isinstance(layer, LocalLinear):
+            sides = weight.numel() / layer.inputs, weight[0, 0, 0].numel()
         edge = sum(map(math.sqrt, sides))
         factor = self.normalize.scale / (edge * float(weight.std(correction=0)))
         weight *= min(factor, 1.0) if self.normalize.clip else factor

@@ -1,7 +1,9 @@
 """Fetching a data set's files. Only a file with the right checksum gets its name."""
 
+import hashlib
 import os
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
 from rich.progress import BarColumn, DownloadColumn, TextColumn, TimeRemainingColumn
@@ -9,6 +11,7 @@ from rich.progress import BarColumn, DownloadColumn, TextColumn, TimeRemainingCo
 from localpc.output import terminal
 
 OFFLINE, MIRROR = "LOCALPC_OFFLINE", "LOCALPC_MIRROR"
+CHUNK = 1 << 12  # bytes; a broken connection loses at most one
 PATIENCE = 30  # seconds of silence from a server
 
 
@@ -28,49 +31,47 @@ def fetch(download: Download, root: Path) -> None:
     """Raises `OSError` with the cause in a few words."""
     if os.environ.get(OFFLINE, "") not in ("", "0"):
         raise OSError(f"{OFFLINE} is set")
-    import pooch  # noqa: PLC0415 - slow to import
-    import requests  # noqa: PLC0415
+    import requests  # noqa: PLC0415 - slow to import
 
     target = root / download.file
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.part")
     try:
-        with _Bar(target.name) as bar:
-            downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 16, timeout=PATIENCE)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            place = {"fname": target.name, "path": target.parent}
-            pooch.retrieve(download.address, download.checksum, downloader=downloader, **place)
-        # It began as a private temporary file, and data folders are often shared.
-        target.chmod(target.parent.stat().st_mode & 0o666)
+        _fetch_the_rest(download.address, partial)
     except requests.exceptions.ChunkedEncodingError:
-        raise OSError("the download was cut short") from None
+        raise OSError("the download was cut short, and will go on from there next time") from None
     except (requests.ConnectionError, requests.Timeout):
         raise OSError("the server cannot be reached, or fell silent") from None
     except requests.RequestException as error:
         raise OSError(f"the download failed: {error}") from None
-    except ValueError as error:
-        wrong = "does not match the known hash" in str(error)
-        raise OSError("what arrived had the wrong checksum" if wrong else error) from None
+    if target.exists():  # another process finished first
+        partial.unlink(missing_ok=True)
+        return
+    algorithm, _, expected = download.checksum.rpartition(":")
+    with partial.open("rb") as file:
+        found = hashlib.file_digest(file, algorithm or "sha256").hexdigest()
+    if found != expected:
+        partial.unlink()
+        raise OSError("what arrived had the wrong checksum")
+    partial.replace(target)
 
 
-class _Bar:
-    """What pooch expects of a progress bar, drawn by rich."""
+def _fetch_the_rest(address: str, partial: Path) -> None:
+    """Each byte is written at its own place, so two processes may fetch one file at once."""
+    import requests  # noqa: PLC0415
 
-    def __init__(self, name: str) -> None:
-        columns = TextColumn(name), BarColumn(), DownloadColumn(), TimeRemainingColumn()
-        self._bar, self.total = terminal.progress_bar(*columns), 0
-        self._task = self._bar.add_task("", total=None)
-
-    def __enter__(self) -> "_Bar":
-        self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
-
-    def update(self, arrived: int) -> None:
-        self._bar.update(self._task, advance=arrived, total=self.total or None)
-
-    def reset(self) -> None:
-        self._bar.reset(self._task)
-
-    def close(self) -> None: ...
+    held = partial.stat().st_size if partial.exists() else 0
+    headers = {"Range": f"bytes={held}-", "Accept-Encoding": "identity"}
+    with requests.get(address, headers=headers, stream=True, timeout=PATIENCE) as response:
+        if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and held:
+            return  # it was all there
+        response.raise_for_status()
+        start = held if response.status_code == HTTPStatus.PARTIAL_CONTENT else 0
+        length = response.headers.get("Content-Length")
+        partial.touch()
+        columns = TextColumn(partial.stem), BarColumn(), DownloadColumn(), TimeRemainingColumn()
+        with partial.open("r+b") as file, terminal.progress_bar(*columns) as bar:
+            task = bar.add_task("", total=start + int(length) if length else None, completed=start)
+            file.seek(start)
+            for chunk in response.iter_content(CHUNK):
+                bar.advance(task, file.write(chunk))

@@ -16,6 +16,7 @@ from localpc.model.building import build
 from localpc.model.graph_format import describe
 from localpc.model.network import Network
 from localpc.model.rewiring import rewire
+from localpc.training.epochs import whiten_if_new
 from localpc.training.trainer import Trainer
 from localpc.user_code import CodeName, Origin
 from neurons.activations import Activation
@@ -54,7 +55,8 @@ def data_of(options: Declared, source: Source | None = None) -> Dataset:
 def augmentation_of(options: Declared) -> Augment | None:
     known = data_entry(options)
     wanted = known.augment if options.augment is None else options.augment
-    return known.augmentation if wanted else None
+    shift = known.augmentation.shift if options.shift is None else options.shift
+    return Augment(shift, known.augmentation.flip, bool(options.reflect)) if wanted else None
 
 
 def is_own_model(model: str) -> bool:
@@ -87,13 +89,14 @@ def network_of(options: Declared, data: Dataset, activation: Activation) -> Netw
         )
     precisions = precisions_of(options)
     if precisions or options.locally_connected or options.pool != "max" or not options.batch_norm:
-        return rewire(
+        net = rewire(
             net,
             locally_connected=options.locally_connected,
             pool=options.pool,
             batch_norm=options.batch_norm,
             precisions=precisions,
         )
+    whiten_if_new(net, data)
     return net
 
 

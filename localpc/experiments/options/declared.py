@@ -42,6 +42,10 @@ MAY_NAME_CODE = ("model", *(catalog.role for catalog in ROLES), "constraints")
 OWN = "FILE.py:Name, or one of"
 
 
+class LeftOut(str):
+    """A default that a preset may replace. It equals the plain word, which a user's choice is."""
+
+
 def flags_of(catalog: Catalog[Any]) -> list[Flag]:
     switches = (getattr(kind, "switch", None) for kind in catalog.values())
     return [*catalog.flags().values(), *filter(None, switches)]
@@ -85,6 +89,8 @@ class DataOptions:
     augment: bool | None = option(
         "Data", "Random shifts and, for objects, flips. On for CIFAR and TinyImageNet"
     )
+    shift: int | None = option("Data", "Pixels by which the augmentation shifts, if not the data's")
+    reflect: bool | None = option("Data", "Let a shift bring in the image's reflection, not black")
     train_samples: int | None = option("Data", "Use only this many training samples")
     test_share: float | None = option("Data", "Held out, if your data have no test split: 0.2")
     validation: float | None = option("Data", "Share of the training data to score, not train on")
@@ -94,9 +100,9 @@ class DataOptions:
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     model: str = option(
-        "Model", f"A TOML file, mlp:256,256 for hidden widths, {OWN}", "mlp", MODELS
+        "Model", f"A TOML file, mlp:256,256 for hidden widths, {OWN}", LeftOut("mlp"), MODELS
     )
-    activation: str = option("Model", f"Of the hidden modules. {OWN}", "relu", ACTIVATIONS)
+    activation: str = option("Model", f"Of the hidden modules. {OWN}", LeftOut("relu"), ACTIVATIONS)
     dtype: str = option("Model", "float32 or float64", "float32")
     connections: str = option("Model", "An mlp's, with commas", "forward", CONNECTIONS)
     convention: str = option("Model", "The activation: after or before the synapses", "after")
@@ -108,9 +114,11 @@ class ModelOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ConstraintOptions:
-    locality: str = option("Constraints", "The audit level that is demanded", "module", LEVELS)
+    locality: str = option(
+        "Constraints", "The audit level that is demanded", LeftOut("module"), LEVELS
+    )
     feedback: str = option(
-        "Constraints", "The weights that errors return through", "transpose", FEEDBACKS
+        "Constraints", "The weights that errors return through", LeftOut("transpose"), FEEDBACKS
     )
     constraints: Several = option("Constraints", f"Repeat it for more. {OWN}", (), CONSTRAINTS)
 
@@ -150,7 +158,7 @@ class LearningOptions:
     normalize: float | str | None = option(
         "Learning",
         "Scale of the weight normalisation, or none. The default is 0.9 for meta",
-        "default",
+        LeftOut("default"),
     )
     clip: bool = option("Learning", "Let the normalisation only scale weights down", False)
 
@@ -212,7 +220,7 @@ def _plain(declared: Field[Any], value: Any) -> Any:
 
 
 def _single(name: str, value: Any, kinds: tuple[Any, ...]) -> Any:
-    if isinstance(value, CodeName):
+    if isinstance(value, CodeName | LeftOut):
         return value
     if isinstance(value, np.generic):
         value = value.item()

@@ -11,9 +11,9 @@ from localpc.data.loading import FROM_PYTHON, check_name
 from localpc.data.named.catalog import CATALOG
 from localpc.experiments.options import building
 from localpc.experiments.options.choosing import Parts, activation_of, name_of, rule_of
-from localpc.experiments.options.declared import MAY_NAME_CODE, Declared
+from localpc.experiments.options.declared import MAY_NAME_CODE, ROLES, Declared
 from localpc.experiments.options.notation import Assignment
-from localpc.experiments.options.presets import PRESETS
+from localpc.experiments.options.presets import PRESETS, Preset
 from localpc.model.building import checked_wiring, model_path, sketch
 from localpc.model.devices import choose_device
 from localpc.model.rewiring import POOLS
@@ -22,6 +22,7 @@ from localpc.training.learning_rates import LrSchedule
 from localpc.user_code import CodeName
 from neurons.checks import one_of, whole
 from neurons.graph import Graph
+from neurons.parts import fields_of
 from neurons.paths import user_path
 from neurons.plasticity import OPTIMIZERS
 from schedules.audit.report import LEVELS
@@ -45,7 +46,7 @@ def resolved(options: AnyOptions, graph: Graph | None = None) -> AnyOptions:
         options = replace(options, rule=default_rule(bool(graph.recurrent)))
     if options.preset is not None:
         preset = PRESETS[one_of("preset", options.preset, PRESETS)]
-        options = _filled(options, **_not_set(options, preset.for_rule(str(options.rule))))
+        options = _filled(options, **_from_preset(options, preset))
     # A stored run has every setting, so it never needs its model's file again.
     if graph is None and any(getattr(options, name) is None for name in BY_GRAPH):
         graph = outline(options)
@@ -93,14 +94,19 @@ def _filled(options: AnyOptions, **values: Any) -> AnyOptions:
     return replace(options, **{n: v for n, v in values.items() if getattr(options, n) is None})
 
 
-def _not_set(options: Declared, values: dict[str, Any]) -> dict[str, Any]:
-    """A preset gives way to `set` as it does to an option."""
+def _from_preset(options: Declared, preset: Preset) -> dict[str, Any]:
+    """It gives way to `set` as it does to an option, and to a part that lacks its settings."""
+    values = preset.for_rule(str(options.rule))
+    values.pop("normalize", None)  # `Options` has taken it, and None is a choice of its own
     assigned = {Assignment.parsed(entry)[:2] for entry in options.set}
-    return {
-        name: value
-        for name, value in values.items()
-        if not assigned & {("", name), ("optimizer", name)}
-    }
+    for catalog in ROLES:
+        name = getattr(options, catalog.role)
+        fields = fields_of(catalog.get(name, catalog.base))
+        for flag in catalog.flags().values():
+            lacking = name is not None and all(each.name != flag.field for each in fields)
+            if lacking or assigned & {("", flag.field), (catalog.role, flag.field)}:
+                values.pop(flag.option, None)
+    return values
 
 
 def _pinned(options: AnyOptions) -> AnyOptions:
@@ -127,6 +133,7 @@ def _check_data(options: Declared) -> None:
             whole(name, getattr(options, name))
     if options.validation:
         checked_share("validation", options.validation)
+    whole("shift", options.shift or 0, at_least=0)
     whole("split_seed", options.split_seed, at_least=0)
     if options.data != FROM_PYTHON:
         check_name(options.data)

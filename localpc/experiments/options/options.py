@@ -8,8 +8,9 @@ from localpc.data.dataset import Augment, Dataset
 from localpc.data.loading import Source
 from localpc.experiments.options import building, defaults
 from localpc.experiments.options.choosing import activation_of, spelled_out
-from localpc.experiments.options.declared import Declared, is_code
+from localpc.experiments.options.declared import Declared, LeftOut, is_code
 from localpc.experiments.options.notation import assignment
+from localpc.experiments.options.presets import PRESETS
 from localpc.model.network import Network
 from localpc.training.trainer import Trainer
 from localpc.user_code import CodeName, Origin
@@ -24,6 +25,12 @@ class Options(Declared):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        chosen = PRESETS[self.preset].options if self.preset in PRESETS else {}
+        for name, value in vars(self).copy().items():
+            if isinstance(value, LeftOut):
+                set_fields(self, **{name: chosen.get(name, str(value))})
+        if self.rule is None and "rule" in chosen:
+            set_fields(self, rule=chosen["rule"])
         if self.rule is None and not building.is_own_model(self.model):
             set_fields(self, rule=default_rule(bool(defaults.outline(self).recurrent)))
 

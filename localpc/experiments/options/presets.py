@@ -14,6 +14,45 @@ class Preset:
         return {**self.options, **self.by_rule.get(rule, {})}
 
 
+# Both were tuned for CIFAR-10, on a tenth of its training images.
+SWIFT = {
+    "model": "swift:64,128,128",
+    "activation": "gelu",
+    "loss": "ce",
+    "label_smoothing": 0.2,
+    "normalize": "none",
+    "optimizer": "nesterov",
+    "lr": 0.75,
+    "momentum": 0.85,
+    "slow_average": 0.3,
+    "weight_decay": 1.33e-3,
+    "lr_schedule": "linear",
+    "warmup": 0.2,
+    "shift": 2,
+    "reflect": True,
+    "epochs": 16,
+    "batch_size": 256,
+}
+STRICT = {
+    "model": "local",
+    "activation": "gelu",
+    "rule": "pc",
+    "loss": "mse",
+    "normalize": "none",
+    "feedback": "kolen-pollack",
+    "locality": "synapse",
+    "optimizer": "adamw",
+    "lr": 2e-3,
+    "weight_decay": 0.0,
+    "eps": 1e-10,
+    "lr_schedule": "linear",
+    "warmup": 0.1,
+    "shift": 2,
+    "reflect": True,
+    "epochs": 15,
+    "batch_size": 128,
+}
+
 PRESETS = {
     # The Meta-PCN paper's (its appendix E). It normalises for Meta-PC only, as the defaults do.
     "paper": Preset(
@@ -31,5 +70,8 @@ PRESETS = {
         },
         # Its standard PC moves all modules at once; blocked sweeps are part of its own method.
         by_rule={"pc": {"schedule": "jacobi"}},
-    )
+    ),
+    # SGD does not cancel Meta-PC's gains as Adam does, so its errors must settle all the way.
+    "swift": Preset(SWIFT, by_rule={"meta": {"steps": 20, "rate": 0.9}}),
+    "strict": Preset(STRICT, by_rule={"pc": {"schedule": "blocked", "steps": 3, "rate": 0.1}}),
 }

@@ -54,7 +54,7 @@ def option_variants(saved: Options | None, given: dict[str, Any]) -> dict[str, d
             if plain.get(name, base[name]) != base[name]:
                 raise ValueError(f"{name}: the run has {base[name]!r}; leave out this or the run")
         if preset := given.get("preset"):  # it fills in only what is left out
-            covered = PRESETS[one_of("preset", preset, PRESETS)].options
+            covered = PRESETS[one_of("preset", preset, PRESETS)].options.keys() - {*FIXED_BY_A_RUN}
             base |= unset(
                 [*covered, "schedule", *SETTINGS_OF["schedule"], *SETTINGS_OF["optimizer"]]
             )

@@ -42,4 +42,6 @@ class Synapses(CpuStage):
     def learn_bias(self, tape: Tape, piece: Piece, dy: NDArray[Any], gain: float) -> None:
         if "bias" in self.changes:
             sums = partial_sums(tape, self.memory, dy, dy)
-            add_parts(tape, self.changes["bias"], sums[:, 0], gain, accumulate=not piece.first)
+            add_parts(
+                tape, self.changes["bias"].reshape(-1), sums[:, 0], gain, accumulate=not piece.first
+            )

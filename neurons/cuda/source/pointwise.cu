@@ -52,13 +52,6 @@ KERNEL(pointwise, Real* out, int code, const Real* a, const Real* b, double low,
     }
 }
 
-KERNEL(sample_total, Real* out, int receivers, const Real* values, int senders) {
-    ITEM(sample);
-    double total = 0;
-    for (int i = 0; i < senders; i++) total += values[sample * senders + i];
-    for (int i = 0; i < receivers; i++) out[sample * receivers + i] = Real(total);
-}
-
 KERNEL(repeat, Real* out, const Real* values, int period) {
     ITEM(i);
     out[i] = values[i % period];

@@ -1,12 +1,17 @@
+__device__ inline int reflected(int place, int size) {
+    return place < 0 ? -place : place < size ? place : 2 * (size - 1) - place;
+}
+
 // A standardised batch from a data set, which is held channels first, as bytes or as numbers.
 // Each pick is a sample's number, a shift down, a shift right, and whether to mirror the result.
 KERNEL(pick_samples, Real* batch, const unsigned char* bytes, const Real* numbers, const int* picks,
-       const Real* mean, const Real* deviation, int height, int width, int channels) {
+       const Real* mean, const Real* deviation, int height, int width, int channels, int reflect) {
     ITEM(i);
     const Place out = place_of(i, height, width, channels);
     const int* pick = picks + 4 * out.sample;
-    const int row = out.row + pick[1];
-    const int column = (pick[3] ? width - 1 - out.column : out.column) + pick[2];
+    int row = out.row + pick[1];
+    int column = (pick[3] ? width - 1 - out.column : out.column) + pick[2];
+    if (reflect) row = reflected(row, height), column = reflected(column, width);
     Real value = 0;
     if (row >= 0 && row < height && column >= 0 && column < width) {
         const long long j = (((long long)pick[0] * channels + out.channel) * height + row) * width + column;

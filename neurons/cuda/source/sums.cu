@@ -46,3 +46,17 @@ KERNEL(finish_bias, Real* gradient, const double* parts, int count, double gain)
     ITEM(c);
     gradient[c] = gain * total_of(parts, count, 2 * items, c);
 }
+
+// A part is a row with a column for each sample. Neighbouring threads read neighbouring values.
+KERNEL(sample_parts, double* parts, int count, const Real* values, int senders) {
+    ITEM(i);
+    const int sample = i / count, part = i % count;
+    double total = 0;
+    for (int j = part; j < senders; j += count) total += values[sample * senders + j];
+    parts[part * (items / count) + sample] = total;
+}
+
+KERNEL(finish_samples, Real* out, int receivers, const double* parts, int count) {
+    ITEM(i);
+    out[i] = Real(total_of(parts, count, items / receivers, i / receivers));
+}

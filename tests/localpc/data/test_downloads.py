@@ -15,6 +15,7 @@ import pytest
 
 import localpc
 from localpc.data.named.catalog import CATALOG
+from localpc.data.named.downloads import CHUNK
 from tests.localpc.data import writers
 
 pytestmark = pytest.mark.filterwarnings("ignore:this copy of")
@@ -26,10 +27,14 @@ class Handler(BaseHTTPRequestHandler):
         self.server.asked.append(name := self.path[1:])
         if name not in self.server.files:
             return self.send_error(404)
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(self.server.files[name])))
+        start = int(self.headers["Range"].removeprefix("bytes=")[:-1]) * self.server.ranges
+        self.server.start, content = start, self.server.files[name][start:]
+        if not content:
+            return self.send_error(416)
+        self.send_response(206 if self.server.ranges else 200)
+        self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        return self.wfile.write(self.server.spoil(self.server.files[name]))
+        return self.wfile.write(self.server.spoil(content))
 
     def log_message(self, *_):
         pass
@@ -39,7 +44,7 @@ class Handler(BaseHTTPRequestHandler):
 def serve(monkeypatch):
     """Offers files as a data set's official ones, with their checksums."""
     server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.asked, server.spoil = [], bytes
+    server.asked, server.spoil, server.ranges = [], bytes, True
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setenv("LOCALPC_MIRROR", f"http://127.0.0.1:{server.server_port}/")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -92,7 +97,6 @@ def test_only_the_missing_files_are_downloaded(serve, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ({"spoil": lambda content: content[:1000]}, "cut short"),
         ({"spoil": lambda content: content[::-1]}, "wrong checksum"),
         ({"spoil": lambda _: b"", "files": {}}, "404"),
     ],
@@ -109,6 +113,25 @@ def test_a_failed_download_leaves_nothing_and_can_be_repeated(
             localpc.load_data("cifar10", tmp_path / "data")
     assert not list((tmp_path / "data").iterdir())
     assert len(localpc.load_data("cifar10", tmp_path / "data").train) == 5
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_download_that_was_cut_short_goes_on_where_the_server_can(cifar, tmp_path, ranges):
+    cifar.ranges, cifar.spoil = ranges, lambda content: content[: 2 * CHUNK]
+    with pytest.raises(
+        FileNotFoundError, match=f"{ARCHIVE} to {tmp_path}/data/{ARCHIVE}.*cut short"
+    ):
+        localpc.load_data("cifar10", tmp_path / "data")
+    assert not (tmp_path / "data" / ARCHIVE).exists()
+    cifar.spoil = bytes
+    assert len(localpc.load_data("cifar10", tmp_path / "data").train) == 5
+    assert cifar.start == 2 * CHUNK * ranges
+    assert [each.name for each in (tmp_path / "data").iterdir()] == [ARCHIVE]
+
+
+def test_a_download_that_was_stopped_at_its_very_end_is_finished(cifar, tmp_path):
+    (tmp_path / f"{ARCHIVE}.part").write_bytes(cifar.files[ARCHIVE])
+    assert len(localpc.load_data("cifar10", tmp_path).train) == 5
 
 
 def test_a_silent_server_is_given_up(cifar, tmp_path, monkeypatch):

@@ -1,0 +1,28 @@
+"""The stage of a `Whitening`, on every back end: a convolution that never learns."""
+
+from dataclasses import replace
+
+from neurons.backend import Array, Piece, Setting, Stage, Tape
+from neurons.graph import Placed
+from neurons.layers import Whitening
+
+
+def as_convolution(layer: Whitening, placed: Placed, setting: Setting) -> tuple[Placed, Setting]:
+    """What to build the convolution's own stage from."""
+    filters = {placed.key("weight"): setting.weights[placed.key("filters")]}
+    convolution = replace(placed, layer=layer.convolution(placed.input_shape))
+    return convolution, replace(setting, weights=filters, changes=None)
+
+
+class FixedFilters(Stage):
+    def __init__(self, placed: Placed, setting: Setting, convolution: Stage) -> None:
+        super().__init__(placed, setting)
+        self._convolution, self.piece_rows = convolution, convolution.piece_rows
+
+    def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
+        self._convolution.forward(tape, piece, x, y)
+
+    def backward(
+        self, tape: Tape, piece: Piece, x: Array, y: Array, dy: Array, dx: Array, gain: float | None
+    ) -> None:
+        self._convolution.backward(tape, piece, x, y, dy, dx, None)

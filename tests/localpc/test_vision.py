@@ -1,0 +1,133 @@
+"""What the presets for images are made of, and the presets themselves."""
+
+import numpy as np
+import pytest
+import torch
+
+import localpc
+from localpc import Trainer
+from tests.helpers import assert_close, assert_matches_reference, batch, images, mlp, network
+
+FILTERS = "input->hidden1.0.filters"
+
+
+def swift(**options):
+    return localpc.build("swift:4", (2, 7, 8), 3, **options)
+
+
+def test_whitened_patches_are_uncorrelated_and_come_with_their_negatives():
+    layers = [localpc.Whitening((2, 3)), localpc.Conv(24, 1, bias=False)]
+    net = localpc.Network(localpc.chain((2, 6, 7), layers), "float64")
+    net.load_state(net.state() | {"input->output.1.weight": np.eye(24)[:, :, None, None]})
+    x = np.random.default_rng(0).normal(size=(50, 2, 6, 7)).cumsum(axis=3)
+    localpc.whiten(net, x)
+    outputs = net.predict(x).transpose(1, 0, 2, 3).reshape(24, -1)
+    moments = outputs[:12] @ outputs[:12].T / outputs.shape[1]
+    np.testing.assert_allclose(moments, np.eye(12), atol=5e-3)  # the floor under each variance
+    assert_close([outputs[12:]], [-outputs[:12]])
+
+
+def test_fit_whitens_once_and_the_filters_never_learn(device):
+    net = swift()
+    made, trainer = (
+        net.state()[FILTERS],
+        Trainer(net, optimizer=localpc.AdamW(0.1, weight_decay=0.5)),
+    )
+    localpc.fit(trainer, images(net, 16), epochs=1, batch_size=8)
+    fitted = net.state()[FILTERS]
+    localpc.fit(trainer, images(net, 8), epochs=1, batch_size=8)
+    assert not np.allclose(fitted, made)
+    assert np.array_equal(net.state()[FILTERS], fitted)
+
+
+def test_whitening_that_cannot_be_fitted_says_why():
+    net = swift()
+    with pytest.raises(ValueError, match=r"call localpc\.whiten"):
+        localpc.fit(Trainer(net), [batch(net)], epochs=1)
+    late = localpc.Network(localpc.chain((1, 5, 5), [localpc.Conv(2), localpc.Whitening()]))
+    with pytest.raises(ValueError, match="must be the first layer"):
+        localpc.whiten(late, np.ones((1, 1, 5, 5)))
+    with pytest.raises(ValueError, match="has no Whitening"):
+        localpc.whiten(network(mlp()), np.ones((1, 7)))
+
+
+def test_swifts_convolutions_start_by_passing_their_input_on():
+    kernels = localpc.build("swift:4,6", (2, 9, 9), 3).parameters()
+    widening = next(each for each in kernels if each.shape[:2] == (6, 4))
+    x = torch.randn(1, 4, 3, 3, generator=torch.Generator().manual_seed(0))
+    outputs = torch.nn.functional.conv2d(x, torch.from_numpy(widening), padding=1)
+    assert torch.equal(outputs[:, :4], x)
+    assert widening[4:].all()
+
+
+def test_smoothed_labels_give_torchs_loss_and_gradient(device):
+    net, loss = network(mlp()), localpc.CrossEntropy(label_smoothing=0.2)
+    (x, y), model = batch(net), localpc.to_torch(net)
+    outputs = model(torch.tensor(x))
+    expected = torch.nn.functional.cross_entropy(outputs, torch.tensor(y), label_smoothing=0.2)
+    expected.backward()
+    trainer = Trainer(net, "backprop", loss=loss)
+    assert_close(trainer.gradients(x, y), [each.grad.numpy() for each in model.parameters()])
+    assert trainer.step(x, y).loss == pytest.approx(expected.item())
+    assert_matches_reference(Trainer(net, "pc", loss=loss))
+    with pytest.raises(ValueError, match="smoothed again"):
+        Trainer(net, "nudge", loss=loss)
+
+
+@pytest.mark.parametrize("slow_average", [0, 0.6])
+def test_nesterov_follows_torch_and_returns_to_its_slow_average(device, slow_average):
+    net, settings = network(mlp()), {"lr": 0.1, "momentum": 0.85, "weight_decay": 0.01}
+    nesterov = localpc.Nesterov(slow_average=slow_average, **settings)
+    model, trainer = localpc.to_torch(net), Trainer(net, "backprop", optimizer=nesterov)
+    optimizer = torch.optim.SGD(model.parameters(), nesterov=True, **settings)
+    slow = [each.detach().clone() for each in model.parameters()]
+    for step in range(1, 12):
+        x, y = batch(net, seed=step)
+        trainer.step(x, y)
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(torch.tensor(x)), torch.tensor(y)).backward()
+        optimizer.step()
+        if step % 5 == 0:
+            for average, weights in zip(slow, model.parameters(), strict=True):
+                weights.data.copy_(average.lerp_(weights.data, 1 - slow_average))
+    assert_close(net.parameters(), [each.detach().numpy() for each in model.parameters()])
+
+
+def test_a_reflected_shift_brings_in_the_image_itself():
+    rows = np.tile(np.arange(1, 5), (200, 1, 4, 1))
+    shifted = localpc.Augment(2, flip=False, reflect=True)(rows, np.random.default_rng(0))
+    assert {"".join(map(str, image[0, 0])) for image in shifted} == {
+        "3212",
+        "2123",
+        "1234",
+        "2343",
+        "3432",
+    }
+    with pytest.raises(ValueError, match="more than these images can reflect"):
+        localpc.Augment(4, reflect=True)(rows, np.random.default_rng(0))
+
+
+def test_a_preset_chooses_only_what_is_left_out():
+    strict = localpc.Options(preset="strict").resolved()
+    assert (strict.model, strict.rule, strict.feedback) == ("local", "pc", "kolen-pollack")
+    defaults = {"model": "mlp", "activation": "relu", "feedback": "transpose", "locality": "module"}
+    chosen = localpc.Options(preset="strict", **defaults).resolved()
+    assert {name: getattr(chosen, name) for name in defaults} == defaults
+    assert localpc.Options(preset="swift", loss="mse").resolved().label_smoothing is None
+    assert localpc.Options(preset="swift", normalize=2).resolved().normalize == 2
+
+
+@pytest.mark.parametrize(
+    ("preset", "model", "findings"),
+    [
+        ("swift", "swift:4", {"whitening", "batch statistics", "shared kernels"}),
+        ("strict", "local:4,4", set()),
+    ],
+)
+def test_a_preset_trains_into_a_run_that_opens_and_is_audited(preset, model, findings, tmp_path):
+    run = localpc.train(preset=preset, model=model, epochs=1, train_samples=64, out=tmp_path / "a")
+    stored, x = localpc.load(tmp_path / "a"), batch(run.net)[0]
+    assert np.array_equal(stored.net.predict(x), run.net.predict(x))
+    assert findings <= {each["kind"] for each in stored.audit["findings"]}
+    assert stored.audit["level"] == ("module" if findings else "synapse")
+    assert stored.audit["phases_per_step"] <= 2
