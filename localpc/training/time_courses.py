@@ -13,6 +13,7 @@ from localpc.training.stepping import Stepper
 from localpc.training.subject import Subject
 from neurons.checks import instance, one_of, several_of, whole
 from neurons.graph import Graph
+from schedules.losses import SquaredError
 from schedules.program import Slot
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ def record_courses(
         if step:
             stepper.step()
         now = {name: stepper.read(stepper.sites[name].error) for name in graph.predicted}
-        energy.append(energy_of(graph, now))
+        energy.append(_energy_with_loss(subject, stepper, now))
         for name, course in states.items():
             course.append(kept(name, stepper.state(name)))
         for name, course in errors.items():
@@ -98,6 +99,17 @@ def energy_of(graph: Graph, errors: Arrays) -> float:
         error = values.astype(np.float64)
         energy += float(np.vdot(error, error)) / (2 * len(error) * graph.module(name).precision)
     return energy
+
+
+def _energy_with_loss(subject: Subject, stepper: Stepper, errors: Arrays) -> float:
+    """What standard PC descends. Under cross-entropy, squared errors alone rise as it settles."""
+    graph = subject.graph
+    if subject.batch.targets is None or isinstance(subject.loss, SquaredError):
+        return energy_of(graph, errors)
+    output = stepper.sites[graph.output]
+    loss = subject.loss.mean(stepper.read(output.prediction), stepper.state(graph.output))
+    others = {name: values for name, values in errors.items() if name != graph.output}
+    return energy_of(graph, others) + output.precision * loss
 
 
 def _chosen_units(graph: Graph, modules: str | Collection[str] | None, units: Units) -> Arrays:

@@ -32,7 +32,8 @@ pytestmark = pytest.mark.usefixtures("gpu")
 
 def unshared():
     sparse = localpc.Sparse(np.random.default_rng(0).random((5, 24)) < 0.5)
-    layers = [localpc.LocallyConnected(2), localpc.Tanh(), localpc.Flatten(), sparse]
+    local = [localpc.LocallyConnected(2, 2), localpc.Tanh()]
+    layers = [*local, *local, localpc.Flatten(), sparse]
     return localpc.chain((2, 6, 5), [*layers, localpc.Tanh(), localpc.Dense(3)])
 
 

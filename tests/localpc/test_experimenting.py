@@ -55,6 +55,13 @@ def test_time_courses_are_numpys_and_recording_changes_nothing():
     assert_close(trainer.state(), twin.state(), 0)
 
 
+def test_under_cross_entropy_the_energy_starts_at_the_loss_and_falls():
+    trainer = Trainer(small(), "pc", "jacobi", 20, 0.1, "ce")
+    energy = trainer.record(*batch(trainer.net)).energy
+    assert energy[0] == pytest.approx(trainer.step(*batch(trainer.net)).loss)
+    assert (np.diff(energy) < 0).all()
+
+
 def test_meta_pcs_states_are_its_predictions_plus_its_errors():
     trainer = Trainer(small(), "meta", "top-down", 4, 0.5, normalize=None)
     courses = trainer.record(*batch(trainer.net))

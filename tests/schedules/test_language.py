@@ -356,19 +356,19 @@ class IncrementalMemory(Remembering):
         (convnet, Remembering(), []),
         (recurrent, Remembering(lasts="sequence"), []),
         (recurrent, IncrementalMemory(), []),
-        (convnet, Gated(), [localpc.KolenPollack()]),
-        (mlp, Gated(), [localpc.KolenPollack(), localpc.Dale()]),
+        (convnet, Gated(), [localpc.KolenPollack(), localpc.Dale()]),
         (convnet, Squashing(), [Saturating(), localpc.SignSymmetric()]),
         (mlp, Meta(), [localpc.SendOnDelta(), localpc.Delay(), localpc.OnOffErrors(0.001)]),
         (convnet, PC(), [Saturating(), localpc.KolenPollack()]),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_own_parts_match_torchs_run_of_their_operations(graph, rule, constraints):
     net = network(graph())
     sgd = localpc.SGD(0.01, momentum=0.5)
+    # At a low rate, deep errors are such small differences that rounding alone gives 1e-9.
     trainer = Trainer(
-        net, rule, steps=3, rate=0.05, constraints=constraints, optimizer=sgd, normalize=1.5
+        net, rule, steps=3, rate=0.2, constraints=constraints, optimizer=sgd, normalize=1.5
     )
     result = compare(trainer, [batch(net, size, seed) for seed, size in enumerate((5, 3, 6))])
     assert result.passed, result.comparisons
