@@ -42,7 +42,7 @@ STRICT = {
     "feedback": "kolen-pollack",
     "locality": "synapse",
     "optimizer": "adamw",
-    "lr": 2e-3,
+    "lr": 1e-3,
     "weight_decay": 0.0,
     "eps": 1e-10,
     "lr_schedule": "linear",
@@ -73,5 +73,5 @@ PRESETS = {
     ),
     # SGD does not cancel Meta-PC's gains as Adam does, so its errors must settle all the way.
     "swift": Preset(SWIFT, by_rule={"meta": {"steps": 20, "rate": 0.9}}),
-    "strict": Preset(STRICT, by_rule={"pc": {"schedule": "blocked", "steps": 3, "rate": 0.1}}),
+    "strict": Preset(STRICT, by_rule={"pc": {"schedule": "blocked", "steps": 3, "rate": 0.03}}),
 }
