@@ -107,6 +107,11 @@ def test_a_reflected_shift_brings_in_the_image_itself():
         localpc.Augment(4, reflect=True)(rows, np.random.default_rng(0))
 
 
+def test_asking_for_a_shift_turns_the_augmentation_on():
+    asked = [{"shift": 1}, {"reflect": True}, {"preset": "swift"}]
+    assert [localpc.Options(**each).resolved().augment for each in asked] == [True, True, False]
+
+
 def test_a_preset_chooses_only_what_is_left_out():
     strict = localpc.Options(preset="strict").resolved()
     assert (strict.model, strict.rule, strict.feedback) == ("local", "pc", "kolen-pollack")

@@ -44,6 +44,8 @@ def resolved(options: AnyOptions, graph: Graph | None = None) -> AnyOptions:
     if options.rule is None:
         graph = graph or outline(options)
         options = replace(options, rule=default_rule(bool(graph.recurrent)))
+    if options.shift or options.reflect:
+        options = _filled(options, augment=True)
     if options.preset is not None:
         preset = PRESETS[one_of("preset", options.preset, PRESETS)]
         options = _filled(options, **_from_preset(options, preset))
