@@ -145,6 +145,8 @@ class Executor:
 
         Given the number of one of the batch's updates, from 0, the tape ends by making it.
         """
+        if self._channels:  # a probe of the gradients must leave the channels as they are
+            self._channels.teach_feedback = update is not None
         tape = self._backend.tape()
         known = {slot for operation in part.operations for slot in operation.reads}
         self._record(tape, plan([part], known, merge=False), update is not None, update or 0)

@@ -16,6 +16,7 @@ class Channels:
 
     def __init__(self, constraint_state: ConstraintState, backend: Backend) -> None:
         self.constraint_state, self.backend = constraint_state, backend
+        self.teach_feedback = True  # which takes a further message
         self._projections = {
             p.name: name for name, p in constraint_state.constraints.synapses.items()
         }
@@ -66,7 +67,8 @@ class _Channelled(Stage):
         if dx is not None:
             errors = self._carry(tape, piece, dy, "errors", shown=gain is None)
             self._backward.backward(tape, piece, arrived, y, errors, dx, None)
-        if gain is not None and self._channels.constraint_state.feedback_changes:
+        learns_apart = self._channels.constraint_state.feedback_changes
+        if gain is not None and learns_apart and self._channels.teach_feedback:
             errors = self._carry(tape, piece, dy, "errors", shown=False, again=dx is not None)
             self._backward.backward(tape, piece, x, y, errors, None, gain)
 
