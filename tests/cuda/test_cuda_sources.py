@@ -46,7 +46,8 @@ def test_cuda_plans_build_for_the_model_zoo(model):
         for result in "xwy"
         for batch in (128, 80)  # CIFAR-10's last batch
     }
-    assert len(products) >= 30
+    # In `local`, only the dense output goes to cuDNN.
+    assert len(products) == 12 if model == "local" else len(products) >= 30
     for product in products:
         for dtype, strict in [("float32", True), ("float32", False), ("uint16", False)]:
             graph = plan(cudnn, product, dtype, strict, device_property=h100())
