@@ -72,3 +72,8 @@ def check_call(function: str, arrays: int, constants: int) -> None:
     wanted = FUNCTIONS[one_of("function", function, FUNCTIONS)]
     if (arrays, constants) != wanted:
         raise TypeError(f"{function}: takes {wanted.arrays} slots and {wanted.constants} numbers")
+
+
+def first_seed(seed: int) -> int:
+    """Of a user's seed. Its low bits are left for the number of a batch or a step."""
+    return stream_of(seed) << 22

@@ -13,7 +13,8 @@ from neurons.graph import Graph
 from neurons.layers import Role, Shape, Weighted
 
 STATISTICS: tuple[Role, ...] = ("running_mean", "running_var")
-UNLEARNED: tuple[Role, ...] = (*STATISTICS, "filters")  # no gradient changes these
+FIXED: tuple[Role, ...] = ("filters",)  # no update touches these
+UNLEARNED: tuple[Role, ...] = (*STATISTICS, *FIXED)  # no gradient changes these
 
 
 class Weights:

@@ -12,7 +12,7 @@ from hardware.counting.layer_work import parameters, work_of
 from hardware.counting.ledger import UPDATE, Action, Counts, Design, Item, Round, added
 from neurons.graph import Placed
 from neurons.plasticity import Normalize, Optimizer
-from neurons.weights import STATISTICS
+from neurons.weights import FIXED, STATISTICS
 from schedules.constraints.state import ConstraintState
 from schedules.program import (
     Compute,
@@ -132,7 +132,7 @@ class _Splitter:
                 (role, each.get(role, other).times(math.prod(shape)))
                 for placed in self._graph.layers_of(owner)
                 for role, shape in placed.arrays.items()
-                if role != "filters"
+                if role not in FIXED
             ]
             forward, feedback = self._upkeep(owner)
             if work:
@@ -142,9 +142,8 @@ class _Splitter:
                 )
             if self._second_copy_learns(owner):
                 feedback = feedback.plus(dict(work)["weight"])
-            if (
-                not self._constraint_state.feedback
-            ):  # a chip's copy must be constrained as the weights are
+            # A chip's copy must be constrained as the weights are.
+            if not self._constraint_state.feedback:
                 feedback = feedback.plus(forward)
             if self._has_second_copy(owner) and any(feedback):
                 yield Item(UPDATE, owner, "update", True), feedback

@@ -37,10 +37,8 @@ class Meter(Probe):
     def __init__(
         self, constraint_state: ConstraintState, weights: Weights, itemized: Itemized, memory: int
     ) -> None:
-        graph, self._feedback = (
-            constraint_state.constraints.graph,
-            constraint_state.feedback or weights,
-        )
+        graph = constraint_state.constraints.graph
+        self._feedback = constraint_state.feedback or weights
         self.backend = weights.backend.direct()
         self._graph, self._weights, self._itemized, self._memory = graph, weights, itemized, memory
         self._done = times_done(itemized.rounds)

@@ -47,8 +47,8 @@ class Feed:
         if self._samples is None:
             x = self.split.x[rows]
             return self._standardize(self._augment(x, rng) if self._augment else x, self._dtype)
-        moves = np.zeros((3, len(rows)), int)
+        moves, reflect = np.zeros((3, len(rows)), int), False
         if isinstance(self._augment, Augment):
             moves = self._augment.moves((len(rows), *self.split.x.shape[1:]), rng)
-        reflect = isinstance(self._augment, Augment) and self._augment.reflect
+            reflect = self._augment.reflect
         return self._samples.batch(np.column_stack([rows, *moves]), reflect)

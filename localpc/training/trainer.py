@@ -32,7 +32,7 @@ from localpc.training.time_courses import TimeCourses, Units, record_courses
 from localpc.training.updater import Updater
 from neurons.checks import flag, instance, number, one_of, positive, whole
 from neurons.plasticity import Normalize, Optimizer
-from neurons.pointwise import stream_of
+from neurons.pointwise import first_seed
 from schedules.audit.report import LEVELS, Audit
 from schedules.constraints.base import Constraint
 from schedules.constraints.combining import Constraints
@@ -302,7 +302,7 @@ class Trainer:
             rate=positive("rate", inference.rate if rate is None else rate),
             start=inference.start if start is None else start,
         )
-        seed = stream_of(whole("seed", seed, at_least=0)) << 22
+        seed = first_seed(whole("seed", seed, at_least=0))
         with self.net.held_on(self._device):
             return self._querying(clamp, initial or {}, inference, tolerance, count, seed)
 

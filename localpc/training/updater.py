@@ -10,7 +10,7 @@ from localpc.model.divergence import DivergenceError
 from localpc.training.guard import SYMPTOMS, Guard, Reading, Verdict
 from localpc.training.setup import Arrays, Setup
 from neurons.backend import Tape
-from neurons.pointwise import stream_of
+from neurons.pointwise import first_seed, stream_of
 from neurons.weight_updates import WeightUpdates
 from neurons.weights import Weights
 from schedules.computing import ComputeRecorder
@@ -66,7 +66,7 @@ class Updater:
     @property
     def seed(self) -> int:
         """Of the next batch's random numbers. It follows from the count, so a resume repeats it."""
-        return (stream_of(self._setup.seed) << 22) ^ self.batches_done
+        return first_seed(self._setup.seed) ^ self.batches_done
 
     def prepare(self, lr_scale: float, learn: bool) -> None:
         """For the next batch. Unless it is to `learn`, the guard holds its updates back."""

@@ -46,19 +46,19 @@ class LeftOut(str):
     """A default that a preset may replace. It equals the plain word, which a user's choice is."""
 
 
-def flags_of(catalog: Catalog[Any]) -> list[Flag]:
+def _flags_and_switches(catalog: Catalog[Any]) -> list[Flag]:
     switches = (getattr(kind, "switch", None) for kind in catalog.values())
     return [*catalog.flags().values(), *filter(None, switches)]
 
 
 def options_of(catalog: Catalog[Any]) -> tuple[str, ...]:
     """The options that fill the fields of these parts."""
-    return tuple(flag.option for flag in flags_of(catalog))
+    return tuple(flag.option for flag in _flags_and_switches(catalog))
 
 
 def _options_from_parts(name: str, panel: str, *catalogs: Catalog[Any]) -> type:
     declared = []
-    for flag in (flag for catalog in catalogs for flag in flags_of(catalog)):
+    for flag in (flag for catalog in catalogs for flag in _flags_and_switches(catalog)):
         kind, default = (flag.kind | None, None) if flag.field else (bool, False)
         metadata = {"panel": panel, "help": flag.help}
         declared.append((flag.option, kind, field(default=default, metadata=metadata)))
