@@ -56,7 +56,8 @@ class Network:
         self.weights.initialize(np.random.default_rng(whole("seed", seed, at_least=0)))
         self._copies = {CPU: self.weights}  # only the one on `self._device` is up to date
         self._predictors: dict[tuple[Device, Inference | None], Executor] = {}
-        self._lock = threading.RLock()
+        # Taken by a plain `with`: an interrupt can strike a wrapper before it frees the lock.
+        self.lock = threading.RLock()
         _networks[next(_births)] = self
         self.untrained = True  # until weights are loaded into it, or a trainer changes them
 
@@ -75,42 +76,47 @@ class Network:
 
     def parameters(self) -> list[NDArray[Any]]:
         """Copies of the learned arrays, ordered and shaped as torch has them."""
-        with self._lock:
+        with self.lock:
             return [self.weights.read(key) for key in self.weights.learned]
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Copies of all the arrays by name, with batch norm's running statistics."""
-        with self._lock:
+        with self.lock:
             return self.weights.read_all()
 
     def load_state(self, state: dict[str, NDArray[Any]]) -> None:
         instance("state", state, dict, "pass what Network.state gives")
-        with self._lock:
+        with self.lock:
             self.weights.write(state)
             self.untrained = False
 
     def to(self, device: str, *, precision: str = "strict", route: str = "fast") -> "Network":
         """Move the weights, so that `predict` runs there. The arguments are a `Trainer`'s."""
-        with self.held_on(choose_device(device, precision, route, self.dtype)):
-            return self
+        self.move_to(choose_device(device, precision, route, self.dtype))
+        return self
 
-    @contextmanager
-    def held_on(self, device: Device) -> Iterator[Weights]:
-        """The weights on this device, with other threads kept waiting."""
-        with self._lock:
+    def move_to(self, device: Device) -> Weights:
+        """The weights on this device. They stay there for as long as the caller holds `lock`."""
+        with self.lock:
             if device not in self._copies:
                 self._copies[device] = Weights(self.graph, device.backend(self.dtype))
             if device != self._device:
                 self._copies[device].upload(self.weights.read_all())
             self._device, self.weights = device, self._copies[device]
-            yield self.weights
+            return self.weights
+
+    @contextmanager
+    def held_on(self, device: Device) -> Iterator[Weights]:
+        """`lock` and `move_to` in one. A kept interrupt's traceback may keep the lock as well."""
+        with self.lock:
+            yield self.move_to(device)
 
     def copy(self) -> "Network":
         twin = Network(self.graph, self.dtype)
         twin.load_state(self.state())
         twin.untrained = self.untrained
-        with twin.held_on(self._device):
-            return twin
+        twin.move_to(self._device)
+        return twin
 
     def __deepcopy__(self, _: object) -> "Network":
         return self.copy()
@@ -125,7 +131,7 @@ class Network:
         """Outputs, before any softmax. Only a recurrent network needs `inference`."""
         inputs = checked_inputs(x, self.graph, self.dtype)
         inference = inference if self.graph.recurrent else None
-        with self._lock:
+        with self.lock:
             if (key := (self._device, inference)) not in self._predictors:
                 program = carried_over(prediction_program(self.graph, inference))
                 program = shorten(program, SHORTCUTS)
@@ -170,7 +176,7 @@ def _before_fork() -> None:
     The oldest network goes first, since a thread that holds one may be making a copy of it.
     """
     alive = (reference() for reference in _networks.valuerefs())
-    _held_for_fork.locks = [net._lock for net in alive if net]
+    _held_for_fork.locks = [net.lock for net in alive if net]
     for lock in _held_for_fork.locks:
         lock.acquire()
 

@@ -36,7 +36,8 @@ class Predictor:
         constraints = constraint_state.constraints
         # Feedback weights play no part in a single pass, and would only slow it.
         constrained = constraints.change_messages or len(program.parts) > 1
-        with net.held_on(device) as weights:
+        with net.lock:
+            weights = net.move_to(device)
             self._executor = Executor(
                 net.graph,
                 shorten(program, constraints.allowed(tuple(SHORTCUTS))),
@@ -47,13 +48,15 @@ class Predictor:
 
     def predict(self, x: Inputs) -> NDArray[Any]:
         inputs = self._checked(x)
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             return predictions(self._run, inputs)
 
     def filter(self, state: Inputs, frame: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
         """The frame as guessed from the last state, and the state that has settled on it."""
         assert self.program.carried
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             self._executor.start(self.given(state, frame), seed=0)
             guess, settled = map(self._executor.read, (self.program.answer, self.program.carried))
         check_outputs(settled)

@@ -175,7 +175,8 @@ class Trainer:
     def _compile(self) -> None:
         clamped = frozenset(dict(self.setup.clamp))
         programs = self.setup.training_programs(self._constraints, clamped)
-        with self.net.held_on(self._device) as weights:
+        with self.net.lock:
+            weights = self.net.move_to(self._device)
             self._weights = weights
             self._constraint_state = ConstraintState(self._constraints, weights, self.seed)
             if self._constraint_state.acts_at_synapses and self.precision != "strict":
@@ -209,7 +210,8 @@ class Trainer:
         So an incremental rule settles with its weights held, and gives its last step's gradients.
         """
         batch, changes = self._checked(x, y, clamp), self._updater.changes
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             self._updater.prepare(lr_scale=1.0, learn=False)
             self._runner_for(batch).run(batch)
             return [changes.read(key) for key in changes.learned]
@@ -230,7 +232,8 @@ class Trainer:
         """
         batch, updater = self._checked(x, y, clamp), self._updater
         number("lr_scale", lr_scale, at_least=0, below=BLOW_UP)
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             if self._normalizes_unasked and not updater.batches_done:
                 warn_of_rescaling(self.net, self.normalize, self.setup.freeze)
             runner = self._runner_for(batch)
@@ -254,7 +257,8 @@ class Trainer:
 
     def new_sequence(self) -> None:
         """Return the memories that last a sequence to their start."""
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             self._updater.lasting.new_sequence()
 
     def count(
@@ -271,7 +275,8 @@ class Trainer:
         name the work: "step", "prediction", "reconstruction", "decoding" or "filtering".
         """
         of = ("prediction" if y is None else "step") if of is None else of
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             if one_of("of", of, ("step", *ANSWERING)) == "step":
                 batch = self._checked(x, y, clamp)
                 return self._runner_for(batch).count(batch, lr_scale=1.0)
@@ -309,7 +314,8 @@ class Trainer:
     def subject(self, x: Inputs, y: ArrayLike | None, clamp: Values | None = None) -> Subject:
         """A private copy of all that a step on this batch would use, for probes to run."""
         batch = self.setup.batch(self.net, x, y, clamp)
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             return Subject.copied(self.net.copy().to(self.device), self.setup, self.state(), batch)
 
     def predict(self, x: Inputs) -> NDArray[Any]:
@@ -379,7 +385,8 @@ class Trainer:
         if seed is None:
             seed, self._unseeded_queries = self._unseeded_queries, self._unseeded_queries + 1
         seed = first_seed(whole("seed", seed, at_least=0))
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             return self._querying(clamp, initial or {}, inference, tolerance, count, seed)
 
     def audit(self, perturb: bool = True) -> Audit:
@@ -391,13 +398,15 @@ class Trainer:
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Copies of all that later steps depend on, other than the network's own state."""
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             return self._updater.state()
 
     def load_state(self, state: dict[str, NDArray[Any]]) -> None:
         """Carry on from the `state` of a trainer with the same settings."""
         instance("state", state, dict, "pass what Trainer.state gives")
-        with self.net.held_on(self._device):
+        with self.net.lock:
+            self.net.move_to(self._device)
             self._updater.load_state(state)
 
     def __setattr__(self, name: str, value: object) -> None:

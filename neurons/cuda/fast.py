@@ -23,17 +23,19 @@ class FastProducts:
     ) -> None:
         self._gpu, self._dtype, self._precision, self._scratch = gpu, dtype, precision, scratch
         self._plan_type = np.dtype(np.uint16) if precision == "bf16" else dtype
-        self._cudnn, self._handle = _open_cudnn(gpu)
+        self._cudnn, self._handle = gpu.run(_open_cudnn, gpu)
         self._plans: dict[Product, Any] = {}
 
     def jobs(self, product: Product, operands: Operands) -> list[Job]:
         if product not in self._plans:
-            with self._gpu.active():
-                strict, dtype = self._precision == "strict", self._plan_type.name
-                graph = plan(self._cudnn, product, dtype, strict, handle=self._handle)
-                self._check(graph, product)
-            self._plans[product] = graph
+            self._plans[product] = self._gpu.run(self._checked_plan, product)
         return self._jobs(self._plans[product], product, operands)
+
+    def _checked_plan(self, product: Product) -> Any:
+        strict, dtype = self._precision == "strict", self._plan_type.name
+        graph = plan(self._cudnn, product, dtype, strict, handle=self._handle)
+        self._check(graph, product)
+        return graph
 
     def _jobs(self, graph: Any, product: Product, operands: Operands) -> list[Job]:
         if self._precision != "bf16":
@@ -98,7 +100,6 @@ def _terms(product: Product) -> float:
 def _open_cudnn(gpu: Gpu) -> tuple[Any, int]:
     import cudnn  # noqa: PLC0415
 
-    with gpu.active():
-        handle = cudnn.create_handle()
-        cudnn.set_stream(handle=handle, stream=gpu.stream.ptr)
+    handle = cudnn.create_handle()
+    cudnn.set_stream(handle=handle, stream=gpu.stream.ptr)
     return cudnn, handle

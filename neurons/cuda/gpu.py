@@ -2,11 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, partial
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from neurons.cuda.kernels import kernel_source
 from neurons.layers import Shape
 
 Job: TypeAlias = Callable[[], object]  # queues work, and keeps alive the arrays that it uses
+Result = TypeVar("Result")
 
 BLOCK = 256  # threads
 MOST_NUMBERS = 1 << 30  # in one array, since kernels index with 32 bits
@@ -30,7 +31,7 @@ class NoGpuError(Exception):
 
 
 class Gpu:
-    """Jobs must be called while it is `active`."""
+    """Jobs must be called through `run`."""
 
     def __init__(self, cupy: Any) -> None:
         self._cupy, self._device = cupy, cupy.cuda.Device()
@@ -41,11 +42,11 @@ class Gpu:
         self._lock = threading.RLock()  # another thread's work must not land in a capture
         self._modules: dict[np.dtype[Any], Any] = {}
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
+    def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """Not a context manager, which an interrupt can strike before it frees the lock."""
         with self._lock, self._device, self.stream:
             try:
-                yield
+                return work(*arguments)
             except RuntimeError as error:
                 # CuPy's pool raises MemoryError, but each library has its own words for it.
                 if any(words in str(error) for words in OUT_OF_MEMORY):
@@ -55,23 +56,19 @@ class Gpu:
     def zeros(self, shape: Shape, dtype: Any) -> Array:
         if prod(shape) > MOST_NUMBERS:
             raise MemoryError(f"an array on a GPU holds at most {MOST_NUMBERS:,} numbers")
-        with self.active():
-            return self._cupy.zeros(shape, dtype)
+        return self.run(self._cupy.zeros, shape, dtype)
 
     def copy_of(self, values: NDArray[Any]) -> Array:
-        with self.active():
-            array = self._cupy.empty(values.shape, values.dtype)
+        array = self.run(self._cupy.empty, values.shape, values.dtype)
         self.upload(array, values)
         return array
 
     def upload(self, target: Array, values: NDArray[Any]) -> None:
-        with self.active():
-            target.set(np.ascontiguousarray(values, target.dtype))
+        self.run(target.set, np.ascontiguousarray(values, target.dtype))
 
     def download(self, source: Array) -> NDArray[Any]:
         """Waits for all the work that is queued."""
-        with self.active():
-            values: NDArray[Any] = source.get()
+        values: NDArray[Any] = self.run(source.get)
         return values
 
     def matmul(self, a: Array, b: Array, out: Array) -> None:
@@ -79,12 +76,14 @@ class Gpu:
 
     def kernel(self, dtype: np.dtype[Any], name: str, items: int, *arguments: Any) -> Job:
         """A launch. Kernels take an int as `int`, a float as `double`, and None as null."""
-        with self.active():
-            if dtype not in self._modules:
-                self._modules[dtype] = self._cupy.RawModule(code=kernel_source(dtype))
-            function = self._modules[dtype].get_function(name)
+        function = self.run(self._function, dtype, name)
         words = tuple(map(_sized, (items, *arguments)))
         return partial(function, (-(-items // BLOCK),), (BLOCK,), words)
+
+    def _function(self, dtype: np.dtype[Any], name: str) -> Any:
+        if dtype not in self._modules:
+            self._modules[dtype] = self._cupy.RawModule(code=kernel_source(dtype))
+        return self._modules[dtype].get_function(name)
 
     def capture(self, jobs: Iterable[Job]) -> Any:
         """A CUDA graph of the jobs, none of which has run. It does not keep their arrays alive."""
@@ -144,9 +143,8 @@ def gpu_addresses() -> list[str]:
 def _try_out(gpu: Gpu) -> None:
     twos, square = gpu.zeros((2, 2), np.float32), gpu.zeros((2, 2), np.float32)
     ones = gpu.copy_of(np.ones((2, 2), np.float32))
-    with gpu.active():
-        gpu.kernel(ones.dtype, "mix", 4, twos, 2.0, ones, *(0.0, None) * 3)()
-        gpu.matmul(twos, twos, square)
+    gpu.run(gpu.kernel(ones.dtype, "mix", 4, twos, 2.0, ones, *(0.0, None) * 3))
+    gpu.run(gpu.matmul, twos, twos, square)
     if (gpu.download(square) != 8).any():
         raise RuntimeError("a trial product came out wrong")
 

@@ -38,10 +38,10 @@ class Samples:
     def write(self, picks: NDArray[Any], reflect: bool, target: Array) -> None:
         channels, height, width = (*self.sample_shape, 1, 1)[:3]
         arguments = (*self._held, self._gpu.copy_of(picks), *self._scaling, height, width, channels)
-        with self._gpu.active():
-            self._gpu.kernel(
-                self._dtype, "pick_samples", target.size, target, *arguments, int(reflect)
-            )()
+        launch = self._gpu.kernel(
+            self._dtype, "pick_samples", target.size, target, *arguments, int(reflect)
+        )
+        self._gpu.run(launch)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,11 +46,14 @@ class Tape:
         route, gpu = self._route, self._route.gpu
         for stretch in self._stretches:
             if route.fast and stretch.graph is None:
-                with route.attempt(), gpu.active():
-                    stretch.graph = gpu.capture(stretch.fast)
-        with gpu.active():
-            for stretch in self._stretches:
-                jobs = [partial(stretch.graph.launch, gpu.stream)] if route.fast else stretch.plain
-                for _ in range(stretch.times):
-                    for job in jobs:
-                        job()
+                with route.attempt():
+                    stretch.graph = gpu.run(gpu.capture, stretch.fast)
+        gpu.run(self._queue)
+
+    def _queue(self) -> None:
+        route, gpu = self._route, self._route.gpu
+        for stretch in self._stretches:
+            jobs = [partial(stretch.graph.launch, gpu.stream)] if route.fast else stretch.plain
+            for _ in range(stretch.times):
+                for job in jobs:
+                    job()

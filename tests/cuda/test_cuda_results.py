@@ -120,9 +120,8 @@ def test_cuda_rounds_to_bf16_as_torch_does():
     edges = [0, 1 + 2**-8, 1 + 3 * 2**-8, 3.4e38, np.inf, -np.inf, np.nan]
     values = np.concatenate([edges, rng.normal(size=999) * 10.0 ** rng.integers(-30, 30, 999)])
     wide, narrow = gpu.copy_of(values.astype(np.float32)), gpu.zeros(values.shape, np.uint16)
-    with gpu.active():
-        gpu.kernel(wide.dtype, "to_bf16", wide.size, narrow, wide)()
-        gpu.kernel(wide.dtype, "from_bf16", wide.size, wide, narrow)()
+    gpu.run(gpu.kernel(wide.dtype, "to_bf16", wide.size, narrow, wide))
+    gpu.run(gpu.kernel(wide.dtype, "from_bf16", wide.size, wide, narrow))
     np.testing.assert_array_equal(
         gpu.download(wide), torch.tensor(values).float().bfloat16().float()
     )

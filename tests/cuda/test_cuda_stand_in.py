@@ -62,5 +62,5 @@ def replay_after_free(gpu, _):
 )
 def test_cuda_stand_in_refuses(stand_in, misuse, message):
     gpu = devices.open_gpu()
-    with pytest.raises(Refused, match=message), gpu.active():
-        misuse(gpu, gpu.zeros((2, 2), FLOAT))
+    with pytest.raises(Refused, match=message):
+        gpu.run(misuse, gpu, gpu.zeros((2, 2), FLOAT))

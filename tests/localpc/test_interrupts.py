@@ -1,8 +1,12 @@
 """A step is whole or absent, and other threads and processes see no step in between."""
 
+import itertools
+import linecache
 import multiprocessing
+import re
 import sys
 import threading
+import traceback
 
 import numpy as np
 import pytest
@@ -10,14 +14,13 @@ import pytest
 import localpc
 from tests.helpers import batch, mlp, network
 
+PACKAGES = ("localpc", "schedules", "neurons")
 TRAINERS = {
     "normalising": {"rule": "meta"},
     "remembering": {"rule": "precision", "steps": 2},
     "incremental": {"rule": "ipc", "steps": 2},
     "constrained": {"rule": "pc", "steps": 2, "constraints": [localpc.KolenPollack()]},
 }
-# A tracer can raise between the end of a `with lock` block and the release. A real signal cannot.
-LOCK_HOLDERS = ("held_on", "active")
 
 
 def everything(trainer):
@@ -30,16 +33,25 @@ def another_thread_can_use(net):
     return not thread.is_alive()
 
 
+def package_of(frame):
+    return frame.f_globals.get("__name__", "").partition(".")[0]  # generated code has none
+
+
+def no_signal_can_strike(frame):
+    """Unlike a tracer, none raises on a bare `try`, or between a lock's block and its release."""
+    source = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+    return re.match(r" *(try:|with [\w.]+\._?lock\b)", source)
+
+
 def interrupted_at(line, work):
     """Raises KeyboardInterrupt before the line with this number. Gives how many were run."""
     lines = 0
 
     def tracer(frame, event, _):
         nonlocal lines
-        package = frame.f_globals.get("__name__", "").partition(".")[0]  # generated code has none
-        if package not in ("localpc", "schedules", "neurons"):
+        if package_of(frame) not in PACKAGES:
             return None
-        if event == "line" and frame.f_code.co_name not in LOCK_HOLDERS:
+        if event == "line" and not no_signal_can_strike(frame):
             lines += 1
             if lines == line:
                 raise KeyboardInterrupt
@@ -80,6 +92,39 @@ def test_an_interrupt_before_any_line_leaves_the_step_whole_or_absent(device, ki
     attempt(None)
     assert everything(trainer) == whole
     assert another_thread_can_use(trainer.net)
+
+
+@pytest.mark.parametrize("work", ["step", "gradients", "predict", "count", "state"])
+def test_a_kept_interrupt_holds_no_lock(device, work):
+    """Python runs a signal's handler as a function begins, and `__exit__` may be that function."""
+    trainer = localpc.Trainer(network(mlp((3, 3, 2))))
+    x, y = batch(trainer.net, 2)
+    arguments = {"predict": (x,), "state": ()}.get(work, (x, y))
+
+    def interrupt_at(call):
+        """Gives the exception, and so keeps its traceback, as a notebook does."""
+        calls = itertools.count()
+
+        def tracer(frame, *_):
+            ours = package_of(frame) in (*PACKAGES, "contextlib")
+            if ours and frame.f_code.co_name in ("__exit__", "move_to") and next(calls) == call:
+                raise KeyboardInterrupt
+
+        before = sys.gettrace()
+        sys.settrace(tracer)
+        try:
+            getattr(trainer, work)(*arguments)
+        except KeyboardInterrupt as interrupt:
+            return interrupt
+        finally:
+            sys.settrace(before)
+
+    interrupt_at(None)
+    call = 0
+    while kept := interrupt_at(call):
+        assert another_thread_can_use(trainer.net), traceback.format_exception(kept)
+        call += 1
+    assert call > 0
 
 
 def test_a_fork_waits_for_a_thread_that_holds_the_network():

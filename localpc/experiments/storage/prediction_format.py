@@ -75,7 +75,8 @@ def rebuild_predictor(stored: dict[str, Any], run: StoredRun, device: str) -> Pr
         channels = {key: from_data(operations) for key, operations in stored["channels"].items()}
         settles_through_feedback = stored["own_feedback"] and len(program.parts) > 1
         constraints = Constraints(net.graph, [_Recorded(channels, settles_through_feedback)])
-        with net.held_on(chosen) as weights:
+        with net.lock:
+            weights = net.move_to(chosen)
             constraint_state = ConstraintState(constraints, weights, seed=0)
             if feedback := constraint_state.feedback:
                 feedback.write({key: state[f"synapse_{FEEDBACK}.{key}"] for key in feedback.arrays})
