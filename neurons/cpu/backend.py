@@ -13,9 +13,10 @@ from neurons.cpu.memory import Memory, aligned_zeros
 from neurons.cpu.runtime.tape import Tape, thread_count
 from neurons.cpu.stages import activation, batch_norm, flatten, pooling, products, sparse  # noqa: F401 - each registers its stages
 from neurons.cpu.stages.base import Building, stage_for
+from neurons.cpu.stages.pooled_conv import PooledConv, suits_lists
 from neurons.formula_stage import FormulaStage, factor_of
 from neurons.graph import Placed
-from neurons.layers import Dense, Layer, MaxPool, Shape
+from neurons.layers import Conv, Dense, Layer, MaxPool, Shape
 from neurons.layout import OUTPUTS_LAST
 from neurons.reversed_stages import reversed_stage
 
@@ -94,6 +95,7 @@ class CpuBackend(Backend):
         while waiting:
             placed = waiting.pop(0)
             layer, after = placed.layer, waiting[0].layer if waiting else None
+            building = Building(placed, setting, self._memory, self.winograd)
             if tuned_kind(layer) and isinstance(after, MaxPool):
                 pool = Building(waiting.pop(0), setting, self._memory, self.winograd)
                 stages.append(pooling.MaxPoolStage(pool, after.window, layer))
@@ -101,12 +103,12 @@ class CpuBackend(Backend):
                 stages.append(stage)
             elif factor := _fused_factor(layer, after, setting):
                 waiting.pop(0)
-                building = Building(placed, setting, self._memory, self.winograd)
                 stages.append(products.DenseStage(building, factor))
+            elif isinstance(layer, Conv) and suits_lists(building, layer.window, waiting):
+                stages.append(PooledConv(building, layer.window))
             elif isinstance(layer, Activation) and not tuned_kind(layer):
                 stages.append(FormulaStage(placed, setting, self, layer))
             else:
-                building = Building(placed, setting, self._memory, self.winograd)
                 stages.append(stage_for(layer, building))
         return stages
 

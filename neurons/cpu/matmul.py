@@ -121,7 +121,7 @@ def _product(registers: int) -> Kernel:
                     )
                     _finish(out, j, right - j, scale[0] * total, start, accumulate != 0 or k > 0)
                     continue
-                _pack(packed, corner, b_row, b_column, part, right - j, zero)
+                pack(packed, corner, b_row, b_column, part, right - j, zero)
                 if j + panel < right:
                     following = at(b, k * b_row + (j + panel) * b_column)
                 else:
@@ -155,7 +155,7 @@ def _one_row(
 
 
 @inline
-def _pack(
+def pack(
     packed: Floats, b: Floats, b_row: int, b_column: int, depth: int, width: int, zero: Vector
 ) -> None:
     """Copy a panel of B so that its rows are adjacent, padded with zeros."""
@@ -192,8 +192,8 @@ def _multiply_panel(
     for i in range(0, whole, 6):
         if cold:
             done = i // 6 * share
-            _fetch(at(following, done * runs[0]), runs[0], min(share, runs[1] - done), runs[2])
-            _fetch(at(out, i * out_row), out_row, 6, panel)
+            fetch(at(following, done * runs[0]), runs[0], min(share, runs[1] - done), runs[2])
+            fetch(at(out, i * out_row), out_row, 6, panel)
         c0 = c1 = c2 = c3 = c4 = c5 = zero
         column = at(a, i * a_row)
         for k in range(depth):
@@ -224,7 +224,7 @@ def _multiply_panel(
 
 
 @inline
-def _fetch(first: Floats, stride: int, count: int, length: int) -> None:
+def fetch(first: Floats, stride: int, count: int, length: int) -> None:
     line = 64 * lanes(first) // VECTOR_BYTES
     for run in range(count):
         for offset in range(0, length, line):

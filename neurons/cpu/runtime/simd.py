@@ -222,6 +222,25 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
+def nonzero_lanes(_: Any, vector: Any) -> Any:
+    """An integer with a bit set for each lane that is not zero. A NaN is not."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.fcmp_unordered("!=", args[0], args[0].type(None))
+        return builder.zext(builder.bitcast(mask, ir.IntType(vector.lanes)), I64)
+
+    return types.int64(vector), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set. There must be one."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(
+        args[0], ir.IntType(1)(1)
+    )
+
+
+@intrinsic
 def power_of_two(_: Any, exponent: Any) -> Any:
     """2 ** exponent, for whole exponents within the range of the type."""
     bits = exponent.dtype.bitwidth

@@ -25,13 +25,16 @@ def suits_winograd(placed: Placed, window: Window) -> bool:
     return window.kernel == (3, 3) and window.stride == (1, 1) and channels >= FEWEST_CHANNELS
 
 
+def winograd_products(shape: Shape, tile: int) -> int:
+    """For one image of this height and width, and one pair of channels."""
+    return math.prod(_tiles(shape, tile)) * (tile + 2) ** 2
+
+
 class WinogradConv(Synapses):
     def __init__(self, building: Building, window: Window) -> None:
         super().__init__(building)
         self._padding = window.before
-        self._tile = min(
-            POINTS, key=lambda tile: math.prod(_tiles(self.output_shape, tile)) * (tile + 2) ** 2
-        )
+        self._tile = min(POINTS, key=lambda tile: winograd_products(self.output_shape, tile))
         self.piece_rows = max(PIECE_TILES // math.prod(_tiles(self.output_shape, self._tile)), 1)
 
     def forward(self, tape: Tape, piece: Piece, x: Array, y: Array) -> None:
