@@ -6,10 +6,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import localpc
-from localpc import GELU, AvgPool, BatchNorm, Conv, MaxPool, ReLU
+from localpc import GELU, AvgPool, BatchNorm, Conv, Dense, Flatten, MaxPool, ReLU
 from neurons.cpu import backend
 from neurons.cpu.stages import pooled_conv
-from tests.helpers import batch, network
+from tests.helpers import assert_matches_reference, batch, network
 from tests.neurons.test_layers import check, pairs
 
 
@@ -38,6 +38,14 @@ def test_listed_products_match_torch(dtype, tolerance, channels, size, padding, 
 @pytest.mark.usefixtures("_always_listed")
 def test_rows_longer_than_a_strip_and_images_in_several_groups():
     check((9, 4, 401), [Conv(10, 3, padding=1), MaxPool(2)], size=3)
+
+
+@pytest.mark.usefixtures("_always_listed")
+@pytest.mark.parametrize("rule", ["pc", "meta"])
+def test_sweeps_match_the_reference(rule):
+    block = [Conv(9, 3, padding=1), GELU(), MaxPool(2)]
+    net = network(localpc.chain((2, 9, 11), [*block, *block, Flatten(), Dense(3)]))
+    assert_matches_reference(localpc.Trainer(net, rule, steps=4, rate=0.1))
 
 
 def _gradients(threads):
