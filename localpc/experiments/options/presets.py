@@ -35,7 +35,7 @@ SWIFT = {
 }
 # Errors that settle reach the low modules small, and Adam gives each its size back.
 SWIFT_PC = {
-    "model": "swift:32,64,64",
+    "model": "swift:32,96,96",
     "activation": "gelu",
     "rule": "alm",
     "loss": "ce",
@@ -49,7 +49,7 @@ SWIFT_PC = {
     "warmup": 0.1,
     "shift": 2,
     "reflect": True,
-    "epochs": 14,
+    "epochs": 20,
     "batch_size": 128,
 }
 SETTLING = {"schedule": "top-down", "steps": 4, "rate": 0.05}
