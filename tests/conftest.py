@@ -35,6 +35,19 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
+def _free_networks():
+    """A network is few objects in cycles, and much memory: left alone, gigabytes would pile up."""
+    yield
+    gc.collect(generation=1)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_older_networks():
+    yield
+    gc.collect()
+
+
+@pytest.fixture(autouse=True)
 def _plain_ctrl_c():
     """Importing Brian2 replaces the handler, and a shell's background job has none."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
