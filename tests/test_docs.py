@@ -84,6 +84,17 @@ def can_run_small(words, given):
     )
 
 
+def resolve_options(given):
+    """As `train` would, on the data that it names, since a model may not fit smaller images."""
+    options = {each.name: given[each.name] for each in fields(localpc.Options)}
+    if given["model"].startswith("benchmarks/"):
+        options["model"] = str(ROOT / given["model"])
+    if given["data"] in CATALOG:
+        localpc.Options(**options).resolved()
+    else:
+        localpc.Options(**options | {"data": "digits"}).resolved(data=DIGITS)
+
+
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -113,10 +124,7 @@ def test_a_pages_commands_parse_and_the_small_ones_run_in_order(page):
             given = parsed(words)
             if not can_run_small(words, given):
                 if words[0] == "train" and not given["model"].endswith(".toml"):
-                    options = {each.name: given[each.name] for each in fields(localpc.Options)}
-                    if given["model"].startswith("benchmarks/"):
-                        options["model"] = str(ROOT / given["model"])
-                    localpc.Options(**options | {"data": "digits"}).resolved(data=DIGITS)
+                    resolve_options(given)
                 continue
         if words[0] == "train" and "strict" in words:
             words += ["--lr", "1e-3"]  # one update has no warm-up, which this preset's rate needs
